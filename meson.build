@@ -1,0 +1,65 @@
+project('kosa8', 'c',
+  version: '0.1.0',
+  license: 'Apache-2.0',
+  meson_version: '>=1.0',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'werror=true', 'b_pie=true',
+                    'buildtype=debugoptimized'])
+
+sanitized = get_option('b_sanitize') != 'none'
+
+add_project_arguments(
+  '-D_GNU_SOURCE', '-DKOSA8_VERSION="@0@"'.format(meson.project_version()),
+  '-Wshadow', '-Wformat=2', '-Wno-format-nonliteral', '-Wvla', '-Wmissing-prototypes',
+  '-Wstrict-prototypes', '-Wno-unused-parameter', '-Wno-missing-field-initializers',
+  '-fstack-protector-strong', '-fstack-clash-protection',
+  sanitized ? '-fno-sanitize-recover=all' : '-D_FORTIFY_SOURCE=2',
+  language: 'c')
+add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'c')
+
+src = include_directories('src')
+libraries = [dependency('threads')]
+foreach name : ['glib-2.0', 'jansson', 'libcrypto', 'libssl', 'libseccomp', 'sqlite3', 'yaml-0.1',
+                'slirp', 'zlib']
+  libraries += dependency(name, include_type: 'system')
+endforeach
+
+# Every C file in a folder belongs to it; the Makefile reconfigures when the set changes.
+sources = {}
+foreach folder : run_command('ls', 'src', check: true).stdout().split()
+  found = run_command('sh', '-c', 'find "src/$0" -name "*.c" ! -name main.c | sort', folder,
+                      check: true)
+  sources += {folder: found.stdout().split()}
+endforeach
+
+# One archive of all but the entry points. Each program links only what it uses.
+shared_sources = []
+foreach folder, paths : sources
+  shared_sources += folder == 'guest' ? [] : paths
+endforeach
+kosa8 = declare_dependency(
+  link_with: static_library('kosa8', shared_sources, include_directories: src,
+                            dependencies: libraries),
+  include_directories: src, dependencies: libraries)
+
+fs = import('fs')
+programs = {'cli': 'kosa8', 'daemon': 'kosa8d', 'net': 'kosa8-net', 'broker': 'kosa8-broker'}
+foreach folder, name : programs
+  if fs.exists('src' / folder / 'main.c')
+    executable(name, 'src' / folder / 'main.c', dependencies: kosa8, install: true)
+  endif
+endforeach
+
+# The guest's init is static, so it takes only those shared files that need no GLib.
+if fs.exists('src/guest/main.c')
+  portable = run_command('sh', '-c', 'find src/channel/wire -name "*.c" | sort', check: true)
+  executable('kosa8-guestd',
+    'src/guest/main.c', 'src/base/fd.c', sources['guest'], portable.stdout().split(),
+    include_directories: src, link_args: '-static', pie: false,
+    override_options: ['b_sanitize=none'], install: true, install_dir: 'share/kosa8')
+endif
+
+foreach path : run_command('sh', '-c', 'ls tests/unit/test_*.c', check: false).stdout().split()
+  test(fs.stem(path), executable(fs.stem(path), path, dependencies: kosa8),
+       env: {'G_SLICE': 'always-malloc', 'G_TEST_SRCDIR': meson.project_source_root() / 'tests'},
+       protocol: 'tap', timeout: 300)
+endforeach
