@@ -1,0 +1,31 @@
+/* request.h - one API request, as a handler sees it once the gate has let it through. */
+#pragma once
+
+#include "http/connection.h"
+#include "sandbox/engine.h"
+
+typedef struct {
+    Engine *engine;
+    const char *name; /* the route's {name}, decoded, or NULL */
+    const char *item; /* the route's {item}, likewise */
+    json_t *args;     /* an object: the JSON body or, where the body is raw or absent, the query */
+
+    const HttpHead *head;
+    HttpConnection *connection; /* a raw body is still unread: see http_read_body_into() */
+    HttpSocket *socket;
+    bool answered;
+} Request;
+
+/* For routes that need more than an Operation. The result, a new reference, is sent as the answer
+ * unless the handler has begun its own; then the audit log gets it as the outcome. */
+typedef json_t *Handler(Request *request, GError **error);
+
+/* Answers 200 with these bytes. */
+MUST_USE bool request_answer_bytes(Request *request, const void *bytes, size_t size,
+                                   GError **error);
+/* Answers 200 with a chunked body, for http_write_body(). It is ended if the handler succeeds, and
+ * visibly cut if it fails. */
+MUST_USE bool request_answer_stream(Request *request, GError **error);
+/* Answers 101. From then on request->socket->fd, which blocks, is the handler's to use but not to
+ * close. */
+MUST_USE bool request_upgrade(Request *request, GError **error);

@@ -1,0 +1,19 @@
+/* api.h - what the daemon and its clients agree on. docs/api.md describes it. */
+#pragma once
+
+#include "base/json.h"
+
+#define API_SOCKET_NAME "kosa8.sock"
+#define API_PID_NAME "kosa8d.pid"
+#define API_LOG_NAME "kosa8d.log"
+#define API_STREAM_PROTOCOL "kosa8-stream/1"
+#define API_VERSION_HEADER "Kosa8-Version"
+
+/* {"error": {"code", "message", "fix"}}, and back. The second always returns false. */
+json_t *api_error_to_json(const GError *error);
+bool api_error_from_json(const json_t *body, GError **error);
+
+/* The socket in `home`, however long that path is. Each returns a descriptor, or -1 with errno.
+ * Listening replaces any socket that is there, so hold the home's lock. */
+int api_connect(const char *home);
+int api_listen(const char *home);
