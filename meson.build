@@ -11,6 +11,7 @@ add_project_arguments(
   '-D_GNU_SOURCE', '-DKOSA8_VERSION="@0@"'.format(meson.project_version()),
   '-Wshadow', '-Wformat=2', '-Wno-format-nonliteral', '-Wvla', '-Wmissing-prototypes',
   '-Wstrict-prototypes', '-Wno-unused-parameter', '-Wno-missing-field-initializers',
+  '-fdebug-prefix-map=@0@=build/obj'.format(meson.project_build_root()),
   '-fstack-protector-strong', '-fstack-clash-protection',
   sanitized ? '-fno-sanitize-recover=all' : '-D_FORTIFY_SOURCE=2',
   language: 'c')
@@ -36,27 +37,28 @@ shared_sources = []
 foreach folder, paths : sources
   shared_sources += folder == 'guest' ? [] : paths
 endforeach
-kosa8 = declare_dependency(
-  link_with: static_library('kosa8', shared_sources, include_directories: src,
-                            dependencies: libraries),
-  include_directories: src, dependencies: libraries)
+archive = static_library('kosa8', shared_sources, include_directories: src,
+                         dependencies: libraries)
+kosa8 = declare_dependency(link_with: archive, include_directories: src, dependencies: libraries)
 
 fs = import('fs')
+built = [archive]
 programs = {'cli': 'kosa8', 'daemon': 'kosa8d', 'net': 'kosa8-net', 'broker': 'kosa8-broker'}
 foreach folder, name : programs
   if fs.exists('src' / folder / 'main.c')
-    executable(name, 'src' / folder / 'main.c', dependencies: kosa8, install: true)
+    built += executable(name, 'src' / folder / 'main.c', dependencies: kosa8, install: true)
   endif
 endforeach
 
 # The guest's init is static, so it takes only those shared files that need no GLib.
 if fs.exists('src/guest/main.c')
   portable = run_command('sh', '-c', 'find src/channel/wire -name "*.c" | sort', check: true)
-  executable('kosa8-guestd',
+  built += executable('kosa8-guestd',
     'src/guest/main.c', 'src/base/fd.c', sources['guest'], portable.stdout().split(),
     include_directories: src, link_args: '-static', pie: false,
     override_options: ['b_sanitize=none'], install: true, install_dir: 'share/kosa8')
 endif
+alias_target('programs', built)
 
 foreach path : run_command('sh', '-c', 'ls tests/unit/test_*.c', check: false).stdout().split()
   test(fs.stem(path), executable(fs.stem(path), path, dependencies: kosa8),

@@ -1,0 +1,38 @@
+# `make` builds the programs into build/bin and what they need into build/share/kosa8.
+SHARE := build/share/kosa8
+KERNEL := build/kernel/$(shell echo '$(KOSA8_KERNEL)' | cksum | cut -d' ' -f1).stamp
+
+.PHONY: all deps programs assets clean
+.NOTPARALLEL:
+.DELETE_ON_ERROR:
+MAKEFLAGS += --no-builtin-rules --no-print-directory --silent
+
+all: programs assets
+
+deps:
+	scripts/deps.sh build
+
+programs: deps
+	scripts/compile.sh build/obj programs
+	scripts/place-programs.sh
+
+assets: $(KERNEL) $(SHARE)/images/busybox.squashfs $(SHARE)/images/base.squashfs \
+	$(if $(wildcard src/guest/main.c),$(SHARE)/initramfs.cpio)
+
+$(KERNEL): scripts/guest/kernel.sh $(wildcard $(KOSA8_KERNEL)) | deps
+	rm -rf build/kernel
+	$< build/kernel
+	mkdir -p $(SHARE)
+	mv -f build/kernel/vmlinux $(SHARE)/vmlinux
+	touch $@
+
+$(SHARE)/kosa8-guestd: programs ;
+
+$(SHARE)/initramfs.cpio: scripts/guest/initramfs.sh $(SHARE)/kosa8-guestd $(KERNEL)
+	$< $(SHARE)/kosa8-guestd build/kernel/modules $@
+
+$(SHARE)/images/%.squashfs: scripts/guest/%.sh | deps
+	$< $@
+
+clean:
+	rm -rf build

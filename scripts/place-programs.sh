@@ -1,0 +1,16 @@
+#!/bin/bash
+# Copies what changed from build/obj and kits/ to where it runs.
+source scripts/lib.sh
+shopt -s nullglob
+
+update() {
+    [ ! "$1" -nt "$2" ] || place "$1" "$2"
+}
+
+for name in kosa8 kosa8d kosa8-net kosa8-broker; do
+    update "build/obj/$name" "build/bin/$name"
+done
+update build/obj/kosa8-guestd build/share/kosa8/kosa8-guestd
+for kit in kits/*.yaml; do
+    update "$kit" "build/share/kosa8/$kit"
+done
