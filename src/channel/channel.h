@@ -20,6 +20,13 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Channel, channel_unref)
 /* Ends every stream and call with `reason`, such as "the sandbox was rewound". */
 void channel_close(Channel *channel, const char *reason);
 unsigned channel_version(const Channel *channel);
+/* Only for poll(), with no events: it hangs up once the channel has ended, for any reason. */
+int channel_end_fd(const Channel *channel);
+
+typedef void ChannelLogSink(const char *target, const void *bytes, size_t size);
+/* Hands the guest's log stream to `sink`, on the channel's own thread, until channel_close()
+ * returns. Keeps a copy of `target`. Only the first call counts. */
+void channel_follow_log(Channel *channel, ChannelLogSink *sink, const char *target);
 
 /* Mounts the image and the data disk, and makes their overlay the root. */
 MUST_USE bool channel_mount(Channel *channel, GError **error);
