@@ -1,0 +1,20 @@
+/* tip.h - audit.head: an authenticated note of where the log ends, which exposes truncation. */
+#pragma once
+
+#include "audit/key.h"
+
+#define AUDIT_TIP_FILE "audit.head"
+
+/* The point just after an entry. */
+typedef struct {
+    uint64_t sequence;
+    uint64_t offset;
+    char mac[DIGEST_HEX_LENGTH + 1];
+} AuditPosition;
+
+/* The point before the first entry. */
+AuditPosition audit_position_start(void);
+
+MUST_USE bool audit_tip_read(int fd, AuditKey *key, AuditPosition *ret, GError **error);
+/* Durable when this returns true. */
+MUST_USE bool audit_tip_write(int fd, AuditKey *key, const AuditPosition *tip, GError **error);
