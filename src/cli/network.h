@@ -3,16 +3,11 @@
 
 #include "base/json.h"
 
-typedef struct Client Client;
-
 typedef struct {
-    char *egress;   /* --egress */
-    char **allow;   /* each --egress-allow; NULL for none */
-    char **secrets; /* each --secret; NULL for none */
+    const char *egress;         /* --egress */
+    const char *const *allow;   /* each --egress-allow; NULL for none */
+    const char *const *secrets; /* each --secret; NULL for none */
 } NetworkOptions;
-
-void network_options_clear(NetworkOptions *options);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(NetworkOptions, network_options_clear)
 
 /* Adds the options (or NULL) to the "network" of a create request, after any kit has. Then expands
  * the presets in its "allow", adds the host's proxy and certificates, and checks that the variable
@@ -20,11 +15,11 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(NetworkOptions, network_options_clear)
 MUST_USE bool network_options_apply(const NetworkOptions *options, json_t *request, GError **error);
 
 /* The body of POST .../egress, with presets expanded. Either list may be NULL. */
-json_t *network_change_request(char **allow, char **revoke, GError **error);
+json_t *network_change_request(const char *const *allow, const char *const *revoke, GError **error);
 
 /* After create, start or resume: sends each of the "missing_secrets" of `sandbox`, the daemon's
  * reply, from our environment. Names those that are not set on stderr, without failing. */
-MUST_USE bool network_send_secrets(Client *client, const json_t *sandbox, GError **error);
+MUST_USE bool network_send_secrets(const json_t *sandbox, GError **error);
 
 /* The short summary that ends `run`, on stderr. Prints nothing if nothing was denied. */
-void network_print_denials(Client *client, const char *sandbox);
+void network_print_denials(const char *sandbox);
