@@ -28,6 +28,10 @@ void child_kill(const Child *child);
 /* The exit status, 128+N after signal N, or -1 if the child outlives the deadline. */
 int child_wait(const Child *child, Deadline deadline);
 
+/* A descriptor that keeps the first 64 KiB written to it, or -1; and that text so far. */
+int child_capture_new(void);
+char *child_capture_text(int capture);
+
 /* Runs a program to its end. A failure quotes the start of its standard error. Descriptors 1 and 2
  * are ours to set; *ret_output, if wanted, is the start of standard output. */
 MUST_USE bool child_run(const ChildOptions *options, Deadline deadline, char **ret_output,

@@ -34,6 +34,7 @@ void confinement_allow_call_with(Confinement *confinement, const char *name, uns
 /* Confines the calling process for good. Call it before starting any thread. */
 MUST_USE bool confinement_enter(Confinement *confinement, GError **error);
 
-/* The two halves of confinement_enter(). The second is safe between fork and exec; it sets errno. */
+/* The two halves of confinement_enter(). The second is safe between fork and exec; it sets errno.
+ */
 MUST_USE bool confinement_compile(Confinement *confinement, GError **error);
 MUST_USE bool confinement_apply(const Confinement *confinement);
