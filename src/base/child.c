@@ -67,6 +67,9 @@ G_GNUC_NORETURN G_GNUC_NO_INLINE static void become_child(Launch *launch)
 
 G_GNUC_NO_INLINE static void launch_child(Launch *launch)
 {
+    /* The child inherits this flag, which belongs to the memory that it shares with us. */
+    if (launch->options->small_pages)
+        prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
     /* posix_spawn() can neither confine nor set a death signal, and fork() copies page tables. */
     pid_t pid = vfork(); // NOLINT(*vfork)
     if (pid == 0)
@@ -74,6 +77,8 @@ G_GNUC_NO_INLINE static void launch_child(Launch *launch)
     if (pid < 0)
         launch->failure = errno;
     launch->pid = pid;
+    if (launch->options->small_pages)
+        prctl(PR_SET_THP_DISABLE, 0, 0, 0, 0);
 }
 
 /* PR_SET_PDEATHSIG fires when the parent thread ends, so one that never does starts them all. */

@@ -14,6 +14,7 @@ typedef struct {
     const int *fds;                 /* fds[i] becomes descriptor i; -1 is /dev/null */
     size_t fd_count;                /* no other descriptor is inherited */
     Confinement *confinement;       /* optional; entered before exec */
+    bool small_pages;               /* no transparent huge pages, which bloat an idle process */
 } ChildOptions;
 
 Child *child_start(const ChildOptions *options, GError **error);

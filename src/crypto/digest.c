@@ -1,8 +1,12 @@
 #include "crypto/digest.h"
 
+#include <errno.h>
 #include <openssl/evp.h>
+#include <unistd.h>
 
 #include "base/text.h"
+
+#define READ_SIZE ((size_t)256 << 10)
 
 static EVP_MD_CTX *context_of(Digest *digest)
 {
@@ -50,6 +54,19 @@ char *digest_hex_of(const void *bytes, size_t size)
     g_autoptr(Digest) digest = digest_new();
     digest_add(digest, bytes, size);
     return digest_finish_hex(digest);
+}
+
+char *digest_hex_of_file(int fd)
+{
+    g_autoptr(Digest) digest = digest_new();
+    g_autofree uint8_t *block = g_malloc(READ_SIZE);
+    for (off_t offset = 0;;) {
+        ssize_t n = TEMP_FAILURE_RETRY(pread(fd, block, READ_SIZE, offset));
+        if (n <= 0)
+            return n < 0 ? NULL : digest_finish_hex(digest);
+        digest_add(digest, block, (size_t)n);
+        offset += n;
+    }
 }
 
 bool digest_is_hex(const char *text)

@@ -19,4 +19,6 @@ void digest_finish(Digest *digest, uint8_t ret[static DIGEST_SIZE]);
 char *digest_finish_hex(Digest *digest);
 
 char *digest_hex_of(const void *bytes, size_t size);
+/* Of the whole file, leaving its offset alone. NULL, with errno, if it cannot be read. */
+char *digest_hex_of_file(int fd);
 bool digest_is_hex(const char *text);
