@@ -1,0 +1,87 @@
+#include "guest/files/refs.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "channel/wire/tree_disk.h"
+
+#define LINE_SIZE 1024
+
+static bool is_commit(const char *text)
+{
+    size_t length = strspn(text, "0123456789abcdef");
+    return !text[length] && (length == 40 || length == 64);
+}
+
+static bool read_loose(int git_folder, const char *ref, char ret[static LINE_SIZE])
+{
+    auto_fd fd = openat(git_folder, ref, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    ssize_t size = fd < 0 ? -1 : read(fd, ret, LINE_SIZE - 1);
+    if (size <= 0)
+        return false;
+    ret[size] = '\0';
+    ret[strcspn(ret, "\n")] = '\0';
+    return true;
+}
+
+/* Visits the packed refs within `wanted`, unless a loose one overrides them. */
+static bool visit_packed(int git_folder, const char *wanted, RefVisit *visit, void *context)
+{
+    auto_fd fd = openat(git_folder, "packed-refs", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
+    if (!file)
+        return true;
+    fd_steal(&fd);
+    bool ok = true;
+    for (char line[LINE_SIZE], loose[LINE_SIZE]; ok && fgets(line, sizeof line, file);) {
+        char *rest = line, *commit = strsep(&rest, " "), *ref = strsep(&rest, "\n");
+        if (ref && tree_path_is_within(ref, wanted) && is_commit(commit) &&
+            !read_loose(git_folder, ref, loose))
+            ok = visit(context, ref, commit);
+    }
+    fclose(file);
+    return ok;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): the length of a path is limited. */
+static bool visit_loose(int git_folder, TreePath *ref, RefVisit *visit, void *context)
+{
+    char commit[LINE_SIZE];
+    if (read_loose(git_folder, ref->text, commit))
+        return !is_commit(commit) || visit(context, ref->text, commit);
+    auto_folder folder = tree_open_folder(git_folder, ref->text);
+    size_t length = ref->length;
+    for (const struct dirent *item; folder && (item = tree_read_folder(folder));) {
+        if (tree_path_push(ref, item->d_name) && !visit_loose(git_folder, ref, visit, context))
+            return false;
+        tree_path_cut(ref, length);
+    }
+    return true;
+}
+
+static bool visit_within(int git_folder, const char *wanted, RefVisit *visit, void *context)
+{
+    TreePath ref = { 0 };
+    return tree_path_push(&ref, wanted) && visit_loose(git_folder, &ref, visit, context) &&
+           visit_packed(git_folder, wanted, visit, context);
+}
+
+static bool copy_commit(void *ret, const char *ref, const char *commit)
+{
+    snprintf(ret, LINE_SIZE, "%s", commit);
+    return false;
+}
+
+bool refs_visit(int git_folder, RefVisit *visit, void *context)
+{
+    char line[LINE_SIZE], head[LINE_SIZE] = "";
+    bool found = read_loose(git_folder, "HEAD", line);
+    if (found && strncmp(line, "ref: refs/", 10) == 0)
+        visit_within(git_folder, line + 5, copy_commit, head);
+    else if (found)
+        copy_commit(head, "HEAD", line);
+    return (!is_commit(head) || visit(context, "HEAD", head)) &&
+           visit_within(git_folder, "refs/heads", visit, context) &&
+           visit_within(git_folder, "refs/stash", visit, context);
+}

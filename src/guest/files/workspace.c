@@ -1,0 +1,158 @@
+#include "guest/files/workspace.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <stdlib.h>
+#include <sys/fsuid.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "channel/wire/tree_mark.h"
+#include "guest/files/copy.h"
+#include "guest/files/scan.h"
+
+static bool is_watched(const TreeEntry *entry)
+{
+    if (entry->kind != TREE_FILE && entry->kind != TREE_LINK)
+        return false;
+    return strcmp(entry->path, ".git/config") == 0 ||
+           (!tree_path_is_within(entry->path, ".git") && !strstr(entry->path, "/.git/"));
+}
+
+static bool load_entry(Index *index, TreeUnpack *unpack, TreeIn *in, const TreeEntry *entry)
+{
+    if (entry->kind == TREE_NOTE)
+        return index_add_note(index, in, entry);
+    if (!is_watched(entry))
+        return tree_unpack(unpack, in, entry, NULL);
+    TreeMark mark = { 0 };
+    struct stat info;
+    in->tap = (TreeTap){ tree_mark_add, &mark };
+    bool ok = tree_unpack(unpack, in, entry, &info);
+    in->tap = (TreeTap){ 0 };
+    if (ok)
+        index_set(index, entry->path, tree_mark_finish(&mark, entry->kind, entry->mode),
+                  tree_stamp(&info));
+    return ok;
+}
+
+static int save_index(GuestWorkspace *workspace)
+{
+    return index_write(&workspace->index, workspace->index_path)
+               ? 0
+               : files_complain(workspace->index_path, "");
+}
+
+int tool_workspace_load(GuestWorkspace *workspace)
+{
+    int input = STDIN_FILENO;
+    TreeIn in;
+    TreeEntry entry;
+    TreeUnpack unpack = { .parent = workspace->root, .name = "." };
+    index_clear(&workspace->index);
+
+    /* Creating as the owner saves a chown and a chmod for each file. */
+    umask(0);
+    setfsgid(workspace->root_info.st_gid);
+    setfsuid(workspace->root_info.st_uid);
+    bool ok = tree_in_begin(&in, tree_source_fd, &input);
+    while (ok && (ok = tree_in_next(&in, &entry)) && entry.kind != TREE_END)
+        ok = load_entry(&workspace->index, &unpack, &in, &entry);
+    int status =
+        ok && tree_unpack_finish(&unpack) ? 0 : files_complain(workspace->root_path, in.path);
+    setfsuid(geteuid());
+    setfsgid(getegid());
+    return status ? status : save_index(workspace);
+}
+
+int tool_workspace_changes(GuestWorkspace *workspace)
+{
+    int output = STDOUT_FILENO;
+    TreeOut out;
+    tree_out_begin(&out, tree_sink_fd, &output);
+    Scan scan = { .index = &workspace->index, .out = &out };
+    return scan_workspace(&scan, workspace->root) && tree_out_end(&out)
+               ? 0
+               : files_complain(workspace->root_path, scan.path.text);
+}
+
+int tool_workspace_status(GuestWorkspace *workspace)
+{
+    Scan scan = { .index = &workspace->index };
+    if (scan_workspace(&scan, workspace->root))
+        return 0;
+    return scan.changed ? 1 : files_complain(workspace->root_path, scan.path.text);
+}
+
+/* A stamp that spares later scans from reading the file, if it still is the version with `mark`. A
+ * file written in the clock's present tick could change again and keep its stamp, so it gets none.
+ */
+static uint64_t stamp_if_unchanged(int root, const char *path, uint64_t mark)
+{
+    struct timespec now;
+    struct stat info;
+    if (clock_gettime(CLOCK_REALTIME_COARSE, &now) < 0 ||
+        fstatat(root, path, &info, AT_SYMLINK_NOFOLLOW) < 0 || info.st_ctim.tv_sec >= now.tv_sec ||
+        scan_mark(root, path, &info) != mark)
+        return 0;
+    return tree_stamp(&info);
+}
+
+int tool_workspace_applied(GuestWorkspace *workspace)
+{
+    int input = STDIN_FILENO;
+    TreeIn in;
+    TreeEntry entry;
+    bool ok = tree_in_begin(&in, tree_source_fd, &input);
+    while (ok && (ok = tree_in_next(&in, &entry)) && entry.kind != TREE_END) {
+        if (entry.kind == TREE_NOTE)
+            ok = index_add_note(&workspace->index, &in, &entry);
+        else
+            index_set(&workspace->index, entry.path, entry.mark,
+                      entry.mark ? stamp_if_unchanged(workspace->root, entry.path, entry.mark) : 0);
+    }
+    return ok ? save_index(workspace) : files_complain(workspace->root_path, "");
+}
+
+/* As the workspace's owner, since the repository's settings can name programs. */
+static pid_t start_git(const GuestWorkspace *workspace, const char *const *argv, int input,
+                       int output)
+{
+    pid_t pid = fork();
+    if (pid != 0)
+        return pid;
+    const struct stat *owner = &workspace->root_info;
+    if (dup2(input, STDIN_FILENO) >= 0 && dup2(output, STDOUT_FILENO) >= 0 &&
+        fchdir(workspace->root) == 0 && setenv("HOME", "/nonexistent", 1) == 0 &&
+        setenv("PATH", "/usr/local/bin:/usr/bin:/bin", 0) == 0 &&
+        (geteuid() == owner->st_uid ||
+         (setgroups(0, NULL) == 0 && setgid(owner->st_gid) == 0 && setuid(owner->st_uid) == 0)))
+        execvp("git", (char *const *)argv);
+    _exit(files_complain("git", ""));
+}
+
+static bool succeeds(pid_t pid)
+{
+    int status;
+    return pid > 0 && waitpid(pid, &status, 0) == pid && status == 0;
+}
+
+int tool_workspace_commits(GuestWorkspace *workspace)
+{
+    static const char *const list[] = { "git",       "--git-dir=.git",   "rev-list",
+                                        "--objects", "--ignore-missing", "--stdin",
+                                        NULL };
+    static const char *const pack[] = { "git", "--git-dir=.git", "pack-objects",
+                                        "-q",  "--stdout",       NULL };
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return files_complain("pipe", "");
+    pid_t lister = start_git(workspace, list, STDIN_FILENO, ends[1]);
+    pid_t packer = start_git(workspace, pack, ends[0], STDOUT_FILENO);
+    close(ends[0]);
+    close(ends[1]);
+    bool listed = succeeds(lister);
+    return succeeds(packer) && listed ? 0 : 2;
+}
