@@ -2,20 +2,21 @@
 #pragma once
 
 #include "base/reader.h"
+#include "channel/wire/addresses.h"
 
 #define EGRESS_ADDRESS(a, b, c, d) ((uint32_t)(a) << 24 | (b) << 16 | (c) << 8 | (d))
 #define EGRESS_ADDRESS_SIZE 16
 
 /* The sandbox's own network, as the guest sees it. */
-#define EGRESS_NETWORK EGRESS_ADDRESS(198, 19, 88, 0)
-#define EGRESS_GATEWAY (EGRESS_NETWORK | 1)
-#define EGRESS_HOST (EGRESS_NETWORK | 2) /* stands for the host's 127.0.0.1 */
-#define EGRESS_RESOLVER (EGRESS_NETWORK | 3)
-#define EGRESS_BROKER (EGRESS_NETWORK | 4)
-#define EGRESS_GUEST (EGRESS_NETWORK | 15)
-#define EGRESS_BROKER_PORT 80
-#define EGRESS_HOST_NAME "host.kosa8.internal"
-#define EGRESS_BROKER_NAME "broker.kosa8.internal"
+#define EGRESS_NETWORK ADDRESS_NETWORK
+#define EGRESS_GATEWAY ADDRESS_GATEWAY
+#define EGRESS_HOST ADDRESS_HOST /* stands for the host's 127.0.0.1 */
+#define EGRESS_RESOLVER ADDRESS_DNS
+#define EGRESS_BROKER ADDRESS_BROKER
+#define EGRESS_GUEST ADDRESS_GUEST
+#define EGRESS_BROKER_PORT ADDRESS_BROKER_PORT
+#define EGRESS_HOST_NAME ADDRESS_HOST_NAME
+#define EGRESS_BROKER_NAME ADDRESS_BROKER_NAME
 
 typedef enum {
     ADDRESS_PUBLIC, /* the documentation ranges too */

@@ -1,0 +1,125 @@
+#include "net/compose.h"
+
+#include <netinet/in.h>
+
+#include "egress/address.h"
+
+#define IP_CHECKSUM_OFFSET 10
+#define TCP_CHECKSUM_OFFSET 16
+#define UDP_CHECKSUM_OFFSET 6
+#define ICMP_CHECKSUM_OFFSET 2
+#define ICMP_HEADER_SIZE 8
+#define ICMP_UNREACHABLE 3
+
+static const uint8_t *mac_of(uint32_t address)
+{
+    return address == EGRESS_GUEST ? packet_guest_mac : packet_host_mac;
+}
+
+static void write_ethernet(Writer *w, uint32_t from, uint16_t type)
+{
+    writer_bytes(w, from == EGRESS_GUEST ? packet_host_mac : packet_guest_mac, MAC_SIZE);
+    writer_bytes(w, mac_of(from), MAC_SIZE);
+    writer_number(w, 2, type);
+}
+
+/* RFC 1071, over all that was written from `start` on. */
+static void fill_checksum(Writer *w, size_t start, size_t offset, uint64_t sum)
+{
+    if (w->overflowed)
+        return;
+    for (size_t i = start; i < w->size; i++)
+        sum += (i - start) % 2 ? w->bytes[i] : (unsigned)w->bytes[i] << 8;
+    while (sum >> 16)
+        sum = (sum & 0xffff) + (sum >> 16);
+    /* Zero would mean "no checksum" to UDP; all ones is the same number. */
+    Writer field = writer_into(w->bytes + start + offset, 2);
+    writer_number(&field, 2, sum == 0xffff ? sum : ~sum & 0xffff);
+}
+
+/* Returns the sum of the pseudo-header. */
+static uint64_t write_ip(Writer *w, uint32_t from, uint32_t to, uint8_t protocol, size_t body_size)
+{
+    write_ethernet(w, from, ETHERNET_IP);
+    size_t start = w->size;
+    writer_number(w, 2, 0x4500);
+    writer_number(w, 2, IP_HEADER_SIZE + body_size);
+    writer_number(w, 4, 0x4000); /* no identification; do not fragment */
+    writer_number(w, 1, 64);     /* time to live */
+    writer_number(w, 1, protocol);
+    writer_number(w, 2, 0);
+    writer_number(w, 4, from);
+    writer_number(w, 4, to);
+    fill_checksum(w, start, IP_CHECKSUM_OFFSET, 0);
+    return (uint64_t)from + to + protocol + body_size;
+}
+
+void compose_arp(Writer *w, uint16_t operation, uint32_t from, uint32_t to)
+{
+    write_ethernet(w, from, ETHERNET_ARP);
+    writer_number(w, 2, 1);
+    writer_number(w, 2, ETHERNET_IP);
+    writer_number(w, 2, MAC_SIZE << 8 | 4);
+    writer_number(w, 2, operation);
+    writer_bytes(w, mac_of(from), MAC_SIZE);
+    writer_number(w, 4, from);
+    writer_bytes(w, mac_of(to), MAC_SIZE);
+    writer_number(w, 4, to);
+}
+
+void compose_tcp(Writer *w, const Segment *segment)
+{
+    size_t header_size = TCP_HEADER_SIZE + (segment->segment_size ? 4 : 0);
+    uint64_t sum = write_ip(w, segment->from.address, segment->to.address, IPPROTO_TCP,
+                            header_size + segment->payload.left);
+    size_t start = w->size;
+    writer_number(w, 2, segment->from.port);
+    writer_number(w, 2, segment->to.port);
+    writer_number(w, 4, segment->sequence);
+    writer_number(w, 4, segment->acknowledged);
+    writer_number(w, 1, header_size / 4 << 4);
+    writer_number(w, 1, segment->flags);
+    writer_number(w, 2, segment->flags & SEGMENT_RST ? 0 : UINT16_MAX); /* window */
+    writer_number(w, 4, 0); /* checksum and urgent pointer */
+    if (segment->segment_size)
+        writer_number(w, 4, 0x02040000U | segment->segment_size);
+    writer_bytes(w, segment->payload.at, segment->payload.left);
+    fill_checksum(w, start, TCP_CHECKSUM_OFFSET, sum);
+}
+
+void compose_udp(Writer *w, Endpoint from, Endpoint to, Reader payload)
+{
+    size_t size = UDP_HEADER_SIZE + payload.left;
+    uint64_t sum = write_ip(w, from.address, to.address, IPPROTO_UDP, size);
+    size_t start = w->size;
+    writer_number(w, 2, from.port);
+    writer_number(w, 2, to.port);
+    writer_number(w, 2, size);
+    writer_number(w, 2, 0);
+    writer_bytes(w, payload.at, payload.left);
+    fill_checksum(w, start, UDP_CHECKSUM_OFFSET, sum);
+}
+
+void compose_unreachable(Writer *w, Unreachable code, Reader datagram)
+{
+    size_t quoted = datagram.left < COMPOSE_QUOTE_SIZE ? datagram.left : COMPOSE_QUOTE_SIZE;
+    write_ip(w, EGRESS_GATEWAY, EGRESS_GUEST, IPPROTO_ICMP, ICMP_HEADER_SIZE + quoted);
+    size_t start = w->size;
+    writer_number(w, 1, ICMP_UNREACHABLE);
+    writer_number(w, 1, code);
+    writer_number(w, 6, 0);
+    writer_bytes(w, datagram.at, quoted);
+    fill_checksum(w, start, ICMP_CHECKSUM_OFFSET, 0);
+}
+
+Segment compose_reset_for(const Packet *segment)
+{
+    Segment reset = { .from = segment->to, .to = segment->from, .flags = SEGMENT_RST };
+    if (segment->flags & SEGMENT_ACK) {
+        reset.sequence = segment->acknowledged;
+    } else {
+        reset.acknowledged = packet_sequence_end(segment);
+        reset.flags |= SEGMENT_ACK;
+    }
+    return reset;
+}
