@@ -57,7 +57,9 @@ static bool read_report(int fd, GError **error)
     if (size < 0)
         return fail(error, "daemon.timeout",
                     "the daemon did not start in time\nRun `kosa8 doctor`.");
-    g_autoptr(json_t) failure = json_parse(report, held, NULL);
+    const char *last = memrchr(report, '\n', held);
+    g_autoptr(json_t) failure =
+        last ? json_parse(last, held - (size_t)(last - report), NULL) : NULL;
     if (failure)
         return api_error_from_json(failure, error);
     return fail(error, "daemon.failed", "the daemon ended as it started%s%.*s\nRun `kosa8 doctor`.",

@@ -10,10 +10,12 @@ typedef struct {
     const char *item; /* the route's {item}, likewise */
     json_t *args;     /* an object: the JSON body or, where the body is raw or absent, the query */
 
+    const char *subject; /* from the route table, for a handler that serves several routes */
+
     const HttpHead *head;
     HttpConnection *connection; /* a raw body is still unread: see http_read_body_into() */
     HttpSocket *socket;
-    bool answered;
+    bool answered, upgraded;
 } Request;
 
 /* For routes that need more than an Operation. The result, a new reference, is sent as the answer
@@ -29,3 +31,7 @@ MUST_USE bool request_answer_stream(Request *request, GError **error);
 /* Answers 101. From then on request->socket->fd, which blocks, is the handler's to use but not to
  * close. */
 MUST_USE bool request_upgrade(Request *request, GError **error);
+
+/* For the server: the two ways to answer with JSON. An error also ends the connection. */
+MUST_USE bool request_answer_json(Request *request, const json_t *result, GError **error);
+void request_answer_error(Request *request, const GError *failure);

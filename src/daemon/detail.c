@@ -1,0 +1,136 @@
+#include "daemon/detail.h"
+
+/* Names, labels and rules: what an assessor must read to know what was allowed. */
+static const char *const readable_keys[] = {
+    "address",  "allow",   "classification", "egress", "from",
+    "header",   "host",    "hosts",          "image",  "kit",
+    "label",    "live",    "name",           "ports",  "prefix",
+    "revoke",   "sandbox", "snapshot",       "to",     "user",
+    "variable", "workdir", "workspace",      "env",    NULL,
+};
+
+static const char *const result_keys[] = {
+    "accelerator", "classification", "detached", "digest", "error", "guest",
+    "host",        "hung_up",        "id",       "image",  "label", "name",
+    "parent",      "reclaimed",      "sealed",   "signal", "size",  "state",
+    "status",      "timed_out",      NULL,
+};
+
+static json_t *concealed(const json_t *value)
+{
+    g_autofree char *text =
+        json_is_string(value) ? g_strdup(json_string_value(value)) : json_canonical(value);
+    g_autofree char *digest = audit_conceal(text, strlen(text));
+    return json_string(digest);
+}
+
+/* One digest covers all the values, so that an entry stays small. */
+static json_t *describe_environment(const json_t *environment)
+{
+    json_t *names = json_array(), *value;
+    const char *name;
+    json_object_foreach ((json_t *)environment, name, value)
+        json_array_append_new(names, json_string(name));
+    return json_pack("{s:o, s:o}", "names", names, "values", concealed(environment));
+}
+
+/* A "program" with a space or an = in it is more likely a whole command line, typed by mistake. */
+static json_t *describe_argv(const json_t *argv)
+{
+    g_autoptr(json_t) rest = json_copy((json_t *)argv);
+    json_array_remove(rest, 0);
+    json_t *program = json_array_get(argv, 0);
+    bool plain = json_is_string(program) && !strpbrk(json_string_value(program), " \t\n=");
+    return json_pack("{s:o, s:I, s:o}", "program",
+                     plain ? json_incref(program) : concealed(program), "count",
+                     (json_int_t)json_array_size(argv), "rest", concealed(rest));
+}
+
+/* Jansson bounds the depth when it parses. */
+static json_t *describe(const char *key, json_t *value) // NOLINT(misc-no-recursion)
+{
+    if (json_is_object(value) && g_str_equal(key, "env"))
+        return describe_environment(value);
+    if (json_array_size(value) > 0 && g_str_equal(key, "argv"))
+        return describe_argv(value);
+
+    json_t *member;
+    if (json_is_object(value)) {
+        json_t *object = json_object();
+        const char *member_key;
+        json_object_foreach (value, member_key, member)
+            json_object_set_new(object, member_key, describe(member_key, member));
+        return object;
+    }
+    if (json_is_array(value)) {
+        json_t *array = json_array();
+        size_t index;
+        json_array_foreach (value, index, member)
+            json_array_append_new(array, describe(key, member));
+        return array;
+    }
+    /* An "env" that is text names one variable; with an = in it, it holds a value too. */
+    bool readable = !json_is_string(value) ||
+                    (g_strv_contains(readable_keys, key) &&
+                     !(g_str_equal(key, "env") && strchr(json_string_value(value), '=')));
+    return readable ? json_incref(value) : concealed(value);
+}
+
+json_t *detail_of_request(const Route *route, const Request *request)
+{
+    return json_pack("{s:s, s:s*, s:o*}", "class", route_class_name(route->class), "item",
+                     request->item, "args",
+                     json_object_size(request->args) ? describe("", request->args) : NULL);
+}
+
+static json_t *pick(const json_t *result)
+{
+    json_t *picked = json_object();
+    for (const char *const *key = result_keys; *key; key++) {
+        json_t *value = json_object_get(result, *key);
+        if (value && !json_is_null(value) && !json_is_object(value) && !json_is_array(value))
+            json_object_set(picked, *key, value);
+    }
+    return picked;
+}
+
+json_t *detail_of_result(const json_t *result)
+{
+    json_t *detail = pick(result);
+    const json_t *checkpoint = json_object_get(result, "checkpoint");
+    if (checkpoint)
+        json_object_set_new(detail, "checkpoint", pick(checkpoint));
+
+    const json_t *sandboxes = json_object_get(result, "sandboxes");
+    if (json_is_array(sandboxes)) {
+        json_t *made = json_array();
+        for (size_t i = 0; i < json_array_size(sandboxes); i++)
+            json_array_append_new(made, pick(json_array_get(sandboxes, i)));
+        json_object_set_new(detail, "sandboxes", made);
+    }
+    return detail;
+}
+
+/* The code alone: a message may quote the very value that was refused. */
+json_t *detail_of_error(const GError *error)
+{
+    return json_pack("{s:s}", "error", error_code(error));
+}
+
+const char *detail_target(const Request *request, const json_t *result)
+{
+    const char *candidates[] = { request->name, json_get_string(request->args, "sandbox"),
+                                 json_get_string(request->args, "name"),
+                                 json_get_string(result, "name") };
+    for (size_t i = 0; i < G_N_ELEMENTS(candidates); i++)
+        if (candidates[i])
+            return candidates[i];
+    return "";
+}
+
+const char *detail_status(const json_t *result, const GError *error)
+{
+    if (result)
+        return json_get_string(result, "error") ? "failed" : "ok";
+    return error_http_status(error) == 403 ? "denied" : "failed";
+}

@@ -1,0 +1,16 @@
+/* detail.h - what the audit log may say about a request and its result.
+ *
+ * An entry cannot be redacted later, so text is concealed unless its key is known to be safe. */
+#pragma once
+
+#include "daemon/route.h"
+
+/* Each returns a new object. */
+json_t *detail_of_request(const Route *route, const Request *request);
+json_t *detail_of_result(const json_t *result);
+json_t *detail_of_error(const GError *error);
+
+/* The sandbox, snapshot or image acted on. Borrowed. `result` may be NULL. */
+const char *detail_target(const Request *request, const json_t *result);
+/* "ok", "denied" or "failed". */
+const char *detail_status(const json_t *result, const GError *error);

@@ -1,0 +1,124 @@
+#include "daemon/gate.h"
+
+#include <pwd.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "daemon/detail.h"
+
+static Caller caller_of(uid_t uid)
+{
+    Caller caller = { .uid = uid };
+    struct passwd entry, *found = NULL;
+    char strings[4096];
+    if (getpwuid_r(uid, &entry, strings, sizeof strings, &found) == 0 && found)
+        g_strlcpy(caller.name, found->pw_name, sizeof caller.name);
+    else
+        g_snprintf(caller.name, sizeof caller.name, "uid:%u", (unsigned)uid);
+    return caller;
+}
+
+Gate gate_for_this_user(AuditLog *audit)
+{
+    return (Gate){ .audit = audit, .owner = caller_of(geteuid()) };
+}
+
+bool gate_identify(const Gate *gate, int socket, Caller *ret, GError **error)
+{
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+    if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0)
+        return fail_errno(error, "cannot tell who is calling");
+    *ret = peer.uid == gate->owner.uid ? gate->owner : caller_of(peer.uid);
+    return true;
+}
+
+static AuditEvent event_by(const Caller *caller, const char *action, const char *status)
+{
+    return (AuditEvent){ .actor_kind = "human",
+                         .actor = caller->name,
+                         .action = action,
+                         .target = "",
+                         .status = status };
+}
+
+/* For what has happened, whether or not it can be recorded. */
+static bool record_afterwards(const Gate *gate, const AuditEvent *event)
+{
+    g_autoptr(GError) error = NULL;
+    if (audit_log_append(gate->audit, event, NULL, &error))
+        return true;
+    g_message("the audit log lacks \"%s %s %s\": %s", event->action, event->target, event->status,
+              error->message);
+    return false;
+}
+
+bool gate_admit(const Gate *gate, const Caller *caller, GError **error)
+{
+    if (caller->uid == gate->owner.uid)
+        return true;
+    AuditEvent event = event_by(caller, "daemon.connect", "denied");
+    record_afterwards(gate, &event);
+    return fail(error, "daemon.denied",
+                "this daemon serves only %s\nSet KOSA8_HOME to a folder of your own.",
+                gate->owner.name);
+}
+
+void gate_note(const Gate *gate, const char *action)
+{
+    g_autoptr(json_t) detail =
+        json_pack("{s:s, s:i}", "version", KOSA8_VERSION, "pid", (int)getpid());
+    AuditEvent event = event_by(&gate->owner, action, "ok");
+    event.detail = detail;
+    record_afterwards(gate, &event);
+}
+
+static json_t *act(const Route *route, Request *request, GError **error)
+{
+    request->subject = route->subject;
+    json_t *result = route->handler
+                         ? route->handler(request, error)
+                         : route->operation(request->engine, request->name, request->args, error);
+    if (!result && !*error)
+        fail(error, "internal.failed", "%s %s failed without saying why", route->method,
+             route->path);
+    return result;
+}
+
+static void warn_unlogged(json_t *result)
+{
+    if (!json_is_array(json_object_get(result, "notices")))
+        json_object_set_new(result, "notices", json_array());
+    json_array_append_new(json_object_get(result, "notices"),
+                          json_string("this was done, but the audit log holds only its intent: "
+                                      "the result could not be written"));
+}
+
+json_t *gate_perform(const Gate *gate, const Caller *caller, const Route *route, Request *request,
+                     GError **error)
+{
+    if (route->class == CLASS_READ)
+        return act(route, request, error);
+
+    g_autoptr(json_t) asked = detail_of_request(route, request);
+    AuditEvent event = event_by(caller, route->action, "intent");
+    event.target = detail_target(request, NULL);
+    event.detail = asked;
+    uint64_t intent;
+    if (!audit_log_append(gate->audit, &event, &intent, error)) {
+        g_prefix_error(error, "nothing was done, since it could not be logged: ");
+        return NULL;
+    }
+
+    json_t *result = act(route, request, error);
+
+    g_autoptr(json_t) outcome = result ? detail_of_result(result) : detail_of_error(*error);
+    g_autoptr(json_t) refs = json_pack("{s:I}", "intent", (json_int_t)intent);
+    event.status = detail_status(result, *error);
+    event.target = detail_target(request, result);
+    event.detail = outcome;
+    event.refs = refs;
+    if (!record_afterwards(gate, &event) && result)
+        warn_unlogged(result);
+    return result;
+}
