@@ -28,7 +28,7 @@ typedef struct {
     char message[512]; /* why it never started, or a tool's standard error; not escaped */
 } ChannelExit;
 
-/* Neither waits for the guest. */
+/* Neither waits for the guest, though both wait out a checkpoint. */
 ChannelStream *channel_start(Channel *channel, const ChannelCommand *command, GError **error);
 /* A stream to the guest's own TCP port. If nothing listens, it ends at once with status 1. */
 ChannelStream *channel_connect(Channel *channel, uint16_t port, GError **error);

@@ -18,7 +18,7 @@
 #define ADDRESS_HOST_NAME "host.kosa8.internal"
 #define ADDRESS_BROKER_NAME "broker.kosa8.internal"
 #define ADDRESS_BROKER_PORT 80
-#define ADDRESS_MTU 1500
+#define ADDRESS_MTU 65520
 
 /* Every host-side address has the one MAC. The guest knows it from boot, and never asks. */
 #define ADDRESS_GUEST_MAC                                                                          \

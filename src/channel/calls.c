@@ -1,0 +1,93 @@
+/* What the host asks of guestd itself. Each call is a stream that carries only its end. */
+#include "channel/internal.h"
+
+/* Generous, since many emulated guests may share one core. */
+#define MOUNT_TIMEOUT_MS 120000
+#define WAKE_TIMEOUT_MS 60000
+#define FREEZE_TIMEOUT_MS 10000
+#define SHUT_DOWN_TIMEOUT_MS 60000
+
+/* Commands wait from the moment a freeze is sent to the moment a thaw is, so none that the guest
+ * would have to start frozen can come between them. */
+static ChannelStream *send_call(Channel *channel, WireRequest request, GError **error)
+{
+    CHANNEL_LOCKED(channel);
+    request.clock = (uint64_t)g_get_real_time();
+    channel->frozen |= request.operation == WIRE_FREEZE;
+    channel->frozen &= request.operation != WIRE_THAW && request.operation != WIRE_WAKE;
+    channel->stopping |= request.operation == WIRE_SHUT_DOWN;
+    channel_notify_all(channel);
+    return channel_stream_open(channel, &request, error);
+}
+
+static bool call(Channel *channel, WireRequest request, const char *what, int64_t timeout_ms,
+                 GError **error)
+{
+    g_autoptr(ChannelStream) stream = send_call(channel, request, error);
+    ChannelExit result;
+    if (!stream || !channel_stream_finish(stream, deadline_in(timeout_ms), &result, error)) {
+        g_prefix_error(error, "%s: ", what);
+        return false;
+    }
+    return result.status == 0 || fail(error, "guest.failed", "%s: %s", what, result.message);
+}
+
+bool channel_mount(Channel *channel, GError **error)
+{
+    return call(channel, (WireRequest){ .operation = WIRE_MOUNT }, "mounting the guest's disks",
+                MOUNT_TIMEOUT_MS, error);
+}
+
+bool channel_mount_share(Channel *channel, GError **error)
+{
+    return call(channel, (WireRequest){ .operation = WIRE_MOUNT_SHARE }, "mounting the live share",
+                MOUNT_TIMEOUT_MS, error);
+}
+
+bool channel_wake(Channel *channel, const ChannelIdentity *identity, GError **error)
+{
+    G_STATIC_ASSERT(CHANNEL_SEED_SIZE == WIRE_SEED_SIZE);
+    WireRequest request = {
+        .operation = WIRE_WAKE,
+        .hostname = identity->hostname,
+        .machine_id = identity->machine_id,
+        .seed = reader_of(identity->seed, sizeof identity->seed),
+    };
+    return call(channel, request, "waking the guest", WAKE_TIMEOUT_MS, error);
+}
+
+bool channel_freeze(Channel *channel, GError **error)
+{
+    if (call(channel, (WireRequest){ .operation = WIRE_FREEZE }, "pausing the guest's processes",
+             FREEZE_TIMEOUT_MS, error))
+        return true;
+    channel_thaw(channel);
+    return false;
+}
+
+void channel_thaw(Channel *channel)
+{
+    channel_stream_free(send_call(channel, (WireRequest){ .operation = WIRE_THAW }, NULL));
+}
+
+bool channel_shut_down(Channel *channel, GError **error)
+{
+    return call(channel, (WireRequest){ .operation = WIRE_SHUT_DOWN }, "shutting the guest down",
+                SHUT_DOWN_TIMEOUT_MS, error);
+}
+
+bool channel_run_tool(Channel *channel, const char *const *argv, const void *input,
+                      size_t input_size, Deadline deadline, int *ret_status, GError **error)
+{
+    ChannelCommand command = { .argv = argv, .user = "0", .tool = true, .input = input_size > 0 };
+    g_autoptr(ChannelStream) stream = channel_start(channel, &command, error);
+    if (!stream || !channel_stream_write(stream, input, input_size, deadline, error))
+        return false;
+    channel_stream_close_input(stream);
+
+    ChannelExit result;
+    if (!channel_stream_finish(stream, deadline, &result, error))
+        return false;
+    *ret_status = result.status;
+    return true;
+}
