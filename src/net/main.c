@@ -29,8 +29,6 @@ static bool confine(GError **error)
         return fail_errno(error, "cannot have %d descriptors\nraise `ulimit -Hn`", NET_MAX_FDS);
 
     g_autoptr(Confinement) confinement = confinement_new();
-    /* libslirp tells an orderly end from an abort with these. */
-    confinement_allow_calls(confinement, "getpeername getsockopt shutdown");
     /* For DNS over TCP. Each end of such a pair can reach only the other. */
     confinement_allow_call_with(confinement, "socketpair", 1, SOCK_STREAM | SOCK_NONBLOCK);
     return confinement_enter(confinement, error);

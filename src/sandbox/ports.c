@@ -100,7 +100,7 @@ static void start_connection(Port *port, int fd)
 static bool wait_for_room(Port *port)
 {
     Traffic *traffic = port->traffic;
-    LOCKED(&traffic->lock);
+    LOCK_SCOPE(&traffic->lock);
     while (!port->closing && traffic->connections->len >= PORTS_MAX_CONNECTIONS)
         g_cond_wait(&traffic->changed, &traffic->lock);
     return !port->closing;
@@ -158,8 +158,8 @@ static bool port_open(Port *port, const Ports *ports, GError **error)
     port->thread = g_thread_try_new("listener", accept_connections, port, NULL);
     if (!port->thread)
         fd_close(&port->fd);
-    return port->thread || fail(error, "host.busy", "cannot start a thread for port %u\nTry again.",
-                                port->host);
+    return port->thread ||
+           fail(error, "host.busy", "cannot start a thread for port %u\nTry again.", port->host);
 }
 
 static void port_close(Port *port)
@@ -175,7 +175,7 @@ static void port_close(Port *port)
     g_thread_join(g_steal_pointer(&port->thread));
     fd_close(&port->fd);
 
-    LOCKED(&traffic->lock);
+    LOCK_SCOPE(&traffic->lock);
     for (unsigned i = 0; i < traffic->connections->len; i++) {
         const Connection *connection = traffic->connections->pdata[i];
         if (connection->host == port->host)
@@ -233,7 +233,7 @@ static bool add_one(Ports *ports, const json_t *wanted, GError **error)
 
 static bool add_all(Ports *ports, const json_t *wanted, GError **error)
 {
-    LOCKED(&ports->lock);
+    LOCK_SCOPE(&ports->lock);
     int before = (int)ports->published->len;
     for (size_t i = 0; i < json_array_size(wanted); i++) {
         if (!add_one(ports, json_array_get(wanted, i), error)) {
@@ -275,7 +275,7 @@ static void close_all(Ports *ports)
 
 bool ports_listen(Ports *ports, Sandbox *sandbox, GError **error)
 {
-    LOCKED(&ports->lock);
+    LOCK_SCOPE(&ports->lock);
     if (ports->sandbox)
         return true;
     ports->sandbox = sandbox_ref(sandbox);
@@ -290,13 +290,13 @@ bool ports_listen(Ports *ports, Sandbox *sandbox, GError **error)
 
 void ports_close(Ports *ports)
 {
-    LOCKED(&ports->lock);
+    LOCK_SCOPE(&ports->lock);
     close_all(ports);
 }
 
 json_t *ports_describe(Ports *ports)
 {
-    LOCKED(&ports->lock);
+    LOCK_SCOPE(&ports->lock);
     json_t *list = json_array();
     for (unsigned i = 0; i < ports->published->len; i++) {
         const Port *port = ports->published->pdata[i];
@@ -331,7 +331,7 @@ json_t *sandbox_add_port(Engine *engine, const char *name, const json_t *args, G
 
 static bool remove_port(Ports *ports, int64_t host)
 {
-    LOCKED(&ports->lock);
+    LOCK_SCOPE(&ports->lock);
     unsigned index;
     return find_port(ports, host, &index) && g_ptr_array_remove_index(ports->published, index);
 }
