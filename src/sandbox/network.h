@@ -2,6 +2,7 @@
 #pragma once
 
 #include "audit/log.h"
+#include "base/secret.h"
 #include "channel/channel.h"
 
 /* Lives as long as its sandbox, across rewinds and stops. Any thread may use it. */
@@ -12,6 +13,14 @@ typedef struct NetworkLink NetworkLink;
 /* Checks the "network" of a create request (NULL for the default), and mints its placeholders and
  * CA. The result is what gets stored, and what a lineage shares. It holds no secret's value. */
 json_t *network_settle(const json_t *requested, GError **error);
+/* The same for a guest that comes from a snapshot, whose processes remember the placeholders and
+ * the CA in the `inherited` settings. Nothing else is inherited. */
+json_t *network_settle_from(const json_t *inherited, const json_t *requested, GError **error);
+
+/* Both return new settings with the same placeholders, and no egress, routes, proxy or CA: one to
+ * put in a snapshot that leaves this host, and one from whatever such a snapshot claims. */
+json_t *network_settings_for_export(const json_t *settings);
+json_t *network_settings_from_import(const json_t *hostile, GError **error);
 
 Network *network_new(const json_t *settings, const char *sandbox, AuditLog *audit, GError **error);
 void network_free(Network *network);
@@ -23,7 +32,21 @@ json_t *network_settings(Network *network);
 json_t *network_describe(Network *network);
 json_t *network_environment(Network *network);
 
-/* Both return how many secrets there were. */
+/* The policy, and the tally of what was allowed and denied, up to this moment. */
+json_t *network_report(Network *network);
+/* Applies the body of POST .../egress, and returns once it is in force. *ret_prepare says whether
+ * the guest needs network_prepare_guest() again; if it does and is not `running`, this fails. */
+MUST_USE bool network_change(Network *network, const json_t *change, bool running,
+                             bool *ret_prepare, GError **error);
+/* Has the running helper write a pcap of all frames, of at most `limit` bytes, to a copy of `fd`.
+ */
+MUST_USE bool network_capture(Network *network, int fd, uint32_t limit, GError **error);
+
+/* Sets or replaces a secret that the settings name, and returns once it is in force. */
+MUST_USE bool network_set_secret(Network *network, const char *name, Secret *value, GError **error);
+/* Both return how many secrets there were. A dropped secret is stored as such, and no longer counts
+ * as missing: only network_set_secret() brings it back. The proxy's credentials are never dropped.
+ */
 unsigned network_copy_secrets(Network *to, Network *from);
 unsigned network_drop_secrets(Network *network);
 

@@ -1,0 +1,31 @@
+/* network_journal.h - keeps what a sandbox's broker reports: a bounded tally, and denials in the
+ * audit log at a bounded rate. Any thread may use it. */
+#pragma once
+
+#include "audit/log.h"
+#include "base/fd.h"
+#include "egress/tally.h"
+
+#define JOURNAL_MAX_ENTRIES 256 /* of each: allowed, denied, and fakenet's requests */
+#define JOURNAL_WINDOW_MS 10000
+#define JOURNAL_DENIALS_PER_WINDOW 16
+
+typedef struct NetworkJournal NetworkJournal;
+
+NetworkJournal *network_journal_new(const char *sandbox, AuditLog *audit);
+void network_journal_free(NetworkJournal *journal);
+
+/* The first few distinct denials of a window are audited at once, and the rest when it ends. */
+void network_journal_record(NetworkJournal *journal, const EgressEvent *event);
+/* When to call network_journal_flush(), or DEADLINE_NEVER. */
+Deadline network_journal_due(NetworkJournal *journal);
+/* Audits the denials that were held back. */
+void network_journal_flush(NetworkJournal *journal);
+void network_journal_helper_lost(NetworkJournal *journal);
+
+/* Adds "allowed", "denied", "requests" and "overflow". */
+void network_journal_describe(NetworkJournal *journal, json_t *report);
+/* How many requests each route with a budget has made, as a new object; and the same, to restore.
+ */
+json_t *network_journal_spent(NetworkJournal *journal);
+void network_journal_set_spent(NetworkJournal *journal, const char *route, int64_t spent);

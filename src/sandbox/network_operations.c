@@ -1,0 +1,24 @@
+#include "sandbox/network_operations.h"
+
+#include "sandbox/sandbox.h"
+
+json_t *sandbox_egress(Engine *engine, const char *name, const json_t *args, GError **error)
+{
+    g_autoptr(Sandbox) sandbox = sandbox_find(engine, name, error);
+    return sandbox ? network_report(sandbox_network(sandbox)) : NULL;
+}
+
+json_t *sandbox_change_egress(Engine *engine, const char *name, const json_t *args, GError **error)
+{
+    g_autoptr(Sandbox) sandbox = sandbox_find(engine, name, error);
+    if (!sandbox)
+        return NULL;
+    Network *network = sandbox_network(sandbox);
+    g_autoptr(Channel) channel = sandbox_channel(sandbox, NULL);
+    bool prepare = false;
+    if (!network_change(network, args, channel != NULL, &prepare, error) ||
+        !sandbox_save(sandbox, error) ||
+        (prepare && !network_prepare_guest(network, channel, error)))
+        return NULL;
+    return network_report(network);
+}
