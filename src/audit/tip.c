@@ -43,7 +43,7 @@ static void render(AuditKey *key, const AuditPosition *tip, char ret[static TIP_
 }
 
 /* Picks out what varies. Spelling the tip again from that checks every other byte. */
-static bool authenticate(Reader file, AuditKey *key, AuditPosition *ret)
+bool audit_tip_parse(Reader file, AuditKey *key, AuditPosition *ret)
 {
     Reader rest = file, sequence, mac, size;
     AuditPosition tip;
@@ -76,7 +76,7 @@ bool audit_tip_read(int fd, AuditKey *key, AuditPosition *ret, GError **error)
         ssize_t size = pread(fd, file, sizeof file, 0);
         if (size < 0)
             return fail_errno(error, "reading the audit log's tip");
-        if (authenticate(reader_of(file, (size_t)size), key, ret))
+        if (audit_tip_parse(reader_of(file, (size_t)size), key, ret))
             return true;
     }
     return fail(error, "audit.damaged",

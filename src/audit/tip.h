@@ -15,6 +15,8 @@ typedef struct {
 /* The point before the first entry. */
 AuditPosition audit_position_start(void);
 
+/* False unless `file` is an authentic tip. */
+MUST_USE bool audit_tip_parse(Reader file, AuditKey *key, AuditPosition *ret);
 MUST_USE bool audit_tip_read(int fd, AuditKey *key, AuditPosition *ret, GError **error);
 /* Durable when this returns true. */
 MUST_USE bool audit_tip_write(int fd, AuditKey *key, const AuditPosition *tip, GError **error);

@@ -9,6 +9,7 @@
 
 #include "base/fd.h"
 #include "base/file.h"
+#include "base/lock.h"
 #include "crypto/failure.h"
 #include "crypto/key_internal.h"
 
@@ -233,7 +234,7 @@ static Key *create(const char *path, GError **error)
 Key *key_load_or_create(const char *path, GError **error)
 {
     static GMutex mutex;
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&mutex);
+    LOCK_SCOPE(&mutex);
     g_autofree char *public_path = g_strconcat(path, ".pub", NULL);
     struct stat status;
     if (lstat(path, &status) == 0 || errno != ENOENT)

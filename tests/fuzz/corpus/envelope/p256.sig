@@ -1,0 +1,1 @@
+{"algorithm":"ecdsa-p256-sha256","key":"3c396605ff182048f1aacff19a9919c48a8a2aeb8d1b51e71ebe7e73217024d1","purpose":"kit","signature":"d2d0de8a5bd02f3233f6ec2ddb95917d10b7de1c2ca8a8a866b9155bb03ea0d05dbb1669791fed601fcfca9dbe0070851c9c382724770de0e986ca1bb5b2b841","v":1}
