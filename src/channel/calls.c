@@ -5,13 +5,14 @@
 #define MOUNT_TIMEOUT_MS 120000
 #define WAKE_TIMEOUT_MS 60000
 #define FREEZE_TIMEOUT_MS 10000
-#define SHUT_DOWN_TIMEOUT_MS 60000
+#define FLUSH_TIMEOUT_MS 60000
+#define WARM_UP_TIMEOUT_MS 30000
 
 /* Commands wait from the moment a freeze is sent to the moment a thaw is, so none that the guest
  * would have to start frozen can come between them. */
 static ChannelStream *send_call(Channel *channel, WireRequest request, GError **error)
 {
-    CHANNEL_LOCKED(channel);
+    LOCK_SCOPE(&channel->lock);
     request.clock = (uint64_t)g_get_real_time();
     channel->frozen |= request.operation == WIRE_FREEZE;
     channel->frozen &= request.operation != WIRE_THAW && request.operation != WIRE_WAKE;
@@ -70,10 +71,28 @@ void channel_thaw(Channel *channel)
     channel_stream_free(send_call(channel, (WireRequest){ .operation = WIRE_THAW }, NULL));
 }
 
+bool channel_sync(Channel *channel, GError **error)
+{
+    return call(channel, (WireRequest){ .operation = WIRE_SYNC }, "writing out the guest's files",
+                FLUSH_TIMEOUT_MS, error);
+}
+
 bool channel_shut_down(Channel *channel, GError **error)
 {
     return call(channel, (WireRequest){ .operation = WIRE_SHUT_DOWN }, "shutting the guest down",
-                SHUT_DOWN_TIMEOUT_MS, error);
+                FLUSH_TIMEOUT_MS, error);
+}
+
+void channel_warm_up(Channel *channel)
+{
+    ChannelCommand command = { .argv = (const char *[]){ "true", NULL }, .input = true };
+    g_autoptr(ChannelStream) stream = channel_start(channel, &command, NULL);
+    if (!stream)
+        return;
+    channel_stream_close_input(stream);
+    ChannelExit result;
+    if (!channel_stream_finish(stream, deadline_in(WARM_UP_TIMEOUT_MS), &result, NULL))
+        channel_stream_signal(stream, SIGKILL);
 }
 
 bool channel_run_tool(Channel *channel, const char *const *argv, const void *input,

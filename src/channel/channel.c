@@ -301,7 +301,7 @@ int channel_end_fd(const Channel *channel)
 
 void channel_follow_log(Channel *channel, ChannelLogSink *sink, const char *target)
 {
-    CHANNEL_LOCKED(channel);
+    LOCK_SCOPE(&channel->lock);
     if (channel->log_sink)
         return;
     channel->log_sink = sink;

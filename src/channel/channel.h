@@ -40,16 +40,20 @@ typedef struct {
 } ChannelIdentity;
 
 /* After a restore: sets the clock, reseeds the kernel, sets the identity, resets connections to
- * the outside, and only then lets the workload run. */
+ * the outside, and only then lets the workload run. It may be called again. */
 MUST_USE bool channel_wake(Channel *channel, const ChannelIdentity *identity, GError **error);
 
 /* Stops every user process, so that a snapshot resumes in our hands. */
 MUST_USE bool channel_freeze(Channel *channel, GError **error);
 /* Sets the clock and lets the workload run again. Does not wait for the guest. */
 void channel_thaw(Channel *channel);
+/* Writes every file system out, even while the workload is frozen. */
+MUST_USE bool channel_sync(Channel *channel, GError **error);
 /* Ends every user process, politely at first, and leaves the data disk clean. */
 MUST_USE bool channel_shut_down(Channel *channel, GError **error);
 
+/* Runs `true` as any command would be run, so that the next one finds its path warm. */
+void channel_warm_up(Channel *channel);
 /* Runs one of guestd's built-in tools as root, to its end, discarding its output. */
 MUST_USE bool channel_run_tool(Channel *channel, const char *const *argv, const void *input,
                                size_t input_size, Deadline deadline, int *ret_status,

@@ -1,6 +1,7 @@
 /* internal.h - what the files of the host's end share. The channel's lock guards all of it. */
 #pragma once
 
+#include "base/lock.h"
 #include "channel/stream.h"
 #include "channel/wire/request.h"
 
@@ -54,10 +55,6 @@ struct ChannelStream {
     bool ended;
     WireEnd end;
 };
-
-/* Holds the lock to the end of the block. */
-#define CHANNEL_LOCKED(channel) \
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&(channel)->lock)
 
 /* Each needs the lock held. */
 

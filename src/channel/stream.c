@@ -83,7 +83,7 @@ ChannelStream *channel_start(Channel *channel, const ChannelCommand *command, GE
         .argv = command->argv,
         .environment = command->environment,
     };
-    CHANNEL_LOCKED(channel);
+    LOCK_SCOPE(&channel->lock);
     Deadline deadline = deadline_in(THAW_TIMEOUT_MS);
     while (channel->frozen && !channel_interruption(channel))
         if (!channel_wait(channel, &channel->thawed, deadline))
@@ -118,7 +118,7 @@ void channel_stream_free(ChannelStream *stream)
     if (!stream)
         return;
     g_autoptr(Channel) channel = stream->channel;
-    CHANNEL_LOCKED(channel);
+    LOCK_SCOPE(&channel->lock);
     if (stream->ended) {
         channel_stream_destroy(stream);
         return;
@@ -274,7 +274,7 @@ static ChannelEvent take_waiting(ChannelStream *stream, void *bytes, size_t capa
 ssize_t channel_stream_read(ChannelStream *stream, void *bytes, size_t capacity, Deadline deadline,
                             GError **error)
 {
-    CHANNEL_LOCKED(stream->channel);
+    LOCK_SCOPE(&stream->channel->lock);
     if (stream->stdout_end_reported)
         return 0;
     size_t size;
@@ -289,7 +289,7 @@ ssize_t channel_stream_read(ChannelStream *stream, void *bytes, size_t capacity,
 bool channel_stream_write(ChannelStream *stream, const void *bytes, size_t size, Deadline deadline,
                           GError **error)
 {
-    CHANNEL_LOCKED(stream->channel);
+    LOCK_SCOPE(&stream->channel->lock);
     Reader rest = reader_of(bytes, size);
     while (rest.left) {
         if (interruption_of(stream))
@@ -304,7 +304,7 @@ bool channel_stream_write(ChannelStream *stream, const void *bytes, size_t size,
 
 void channel_stream_close_input(ChannelStream *stream)
 {
-    CHANNEL_LOCKED(stream->channel);
+    LOCK_SCOPE(&stream->channel->lock);
     if (stream->input_closed || is_over(stream))
         return;
     stream->input_closed = true;
@@ -315,7 +315,7 @@ void channel_stream_close_input(ChannelStream *stream)
 bool channel_stream_finish(ChannelStream *stream, Deadline deadline, ChannelExit *ret,
                            GError **error)
 {
-    CHANNEL_LOCKED(stream->channel);
+    LOCK_SCOPE(&stream->channel->lock);
     uint8_t dropped[4096];
     size_t size;
     ChannelEvent event;
@@ -339,7 +339,7 @@ int channel_stream_fd(const ChannelStream *stream)
 
 void channel_stream_rearm(ChannelStream *stream)
 {
-    CHANNEL_LOCKED(stream->channel);
+    LOCK_SCOPE(&stream->channel->lock);
     eventfd_t count;
     if (stream->event_pending)
         eventfd_read(stream->event_fd, &count);
@@ -349,25 +349,25 @@ void channel_stream_rearm(ChannelStream *stream)
 ChannelEvent channel_stream_take(ChannelStream *stream, void *bytes, size_t capacity,
                                  size_t *ret_size)
 {
-    CHANNEL_LOCKED(stream->channel);
+    LOCK_SCOPE(&stream->channel->lock);
     return take(stream, bytes, capacity, ret_size);
 }
 
 size_t channel_stream_offer(ChannelStream *stream, const void *bytes, size_t size)
 {
-    CHANNEL_LOCKED(stream->channel);
+    LOCK_SCOPE(&stream->channel->lock);
     return offer(stream, bytes, size);
 }
 
 bool channel_stream_is_over(ChannelStream *stream)
 {
-    CHANNEL_LOCKED(stream->channel);
+    LOCK_SCOPE(&stream->channel->lock);
     return is_over(stream);
 }
 
 static void send_notice(ChannelStream *stream, WireType type, uint32_t number)
 {
-    CHANNEL_LOCKED(stream->channel);
+    LOCK_SCOPE(&stream->channel->lock);
     if (stream->channel->backlog.size <= CHANNEL_BACKLOG_LIMIT)
         send_number(stream, type, number);
 }

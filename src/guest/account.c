@@ -73,7 +73,8 @@ static bool find_entry(Reader file, Reader wanted, Entry *ret)
 
 static bool find_user(Reader passwd, Reader wanted, Account *ret)
 {
-    Reader name = wanted.left ? wanted : reader_of(ACCOUNT_DEFAULT_NAME, strlen(ACCOUNT_DEFAULT_NAME));
+    Reader name =
+        wanted.left ? wanted : reader_of(ACCOUNT_DEFAULT_NAME, strlen(ACCOUNT_DEFAULT_NAME));
     Entry entry;
     if (find_entry(passwd, name, &entry)) {
         ret->uid = entry.id;

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <sys/epoll.h>
+#include <unistd.h>
 
 #include "guest/identity.h"
 #include "guest/interface.h"
@@ -72,6 +73,9 @@ static bool perform(const WireRequest *request)
     case WIRE_THAW:
         identity_set_clock(request->clock);
         return workload_thaw();
+    case WIRE_SYNC:
+        sync();
+        return true;
     case WIRE_SHUT_DOWN:
         return control_shut_down();
     default:

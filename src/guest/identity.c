@@ -34,8 +34,7 @@ static const struct {
                 "\t" ADDRESS_HOST_NAME "\n" ADDRESS_BROKER_TEXT "\t" ADDRESS_BROKER_NAME "\n" },
     [HOSTNAME] = { FOLDER "/hostname", "/etc/hostname", "" },
     [MACHINE_ID] = { FOLDER "/machine-id", "/etc/machine-id", "" },
-    [RESOLVER] = { FOLDER "/resolv.conf", "/etc/resolv.conf",
-                   "nameserver " ADDRESS_DNS_TEXT "\n" },
+    [RESOLVER] = { FOLDER "/resolv.conf", "/etc/resolv.conf", "nameserver " ADDRESS_DNS_TEXT "\n" },
 };
 
 static int file_fds[FILE_COUNT], random_fd;
@@ -77,7 +76,8 @@ bool identity_bind_files(void)
 
 bool identity_set_clock(uint64_t microseconds)
 {
-    struct timespec now = { (time_t)(microseconds / 1000000), (long)(microseconds % 1000000) * 1000 };
+    struct timespec now = { (time_t)(microseconds / 1000000),
+                            (long)(microseconds % 1000000) * 1000 };
     return clock_settime(CLOCK_REALTIME, &now) == 0 || problem_errno("setting the clock");
 }
 
@@ -89,7 +89,8 @@ bool identity_reseed(Reader seed)
     } entropy = { WIRE_SEED_SIZE * 8, WIRE_SEED_SIZE };
     if (!reader_copy(&seed, entropy.bytes, sizeof entropy.bytes))
         return problem("the seed is too short");
-    bool ok = ioctl(random_fd, RNDADDENTROPY, &entropy) == 0 && ioctl(random_fd, RNDRESEEDCRNG) == 0;
+    bool ok =
+        ioctl(random_fd, RNDADDENTROPY, &entropy) == 0 && ioctl(random_fd, RNDRESEEDCRNG) == 0;
     explicit_bzero(&entropy, sizeof entropy);
     return ok || problem_errno("reseeding the kernel");
 }

@@ -73,7 +73,8 @@ static bool open_streams(Launch *launch, Process *process)
     else if (!open_pipe(launch, STDIN_FILENO, &process->input))
         return false;
     /* The log has one stream, and one pipe keeps its lines in order. */
-    return launch->fds[STDIN_FILENO] >= 0 && open_pipe(launch, STDOUT_FILENO, &process->outputs[0]) &&
+    return launch->fds[STDIN_FILENO] >= 0 &&
+           open_pipe(launch, STDOUT_FILENO, &process->outputs[0]) &&
            ((flags & WIRE_RUN_DETACH) || open_pipe(launch, STDERR_FILENO, &process->outputs[1]));
 }
 

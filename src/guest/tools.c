@@ -80,8 +80,9 @@ static bool tool_connect(int argc, char **argv)
     while (!ways[0].ended || !ways[1].ended) {
         struct pollfd fds[2];
         for (size_t i = 0; i < 2; i++)
-            fds[i] = ways[i].held.left ? (struct pollfd){ ways[i].to, POLLOUT }
-                                       : (struct pollfd){ ways[i].ended ? -1 : ways[i].from, POLLIN };
+            fds[i] = ways[i].held.left
+                         ? (struct pollfd){ ways[i].to, POLLOUT }
+                         : (struct pollfd){ ways[i].ended ? -1 : ways[i].from, POLLIN };
         if (poll(fds, 2, -1) < 0)
             continue;
         /* A server that stops reading may still have an answer on its way. */

@@ -20,6 +20,7 @@ typedef enum {
     WIRE_FREEZE = 5,
     WIRE_THAW = 6,
     WIRE_SHUT_DOWN = 7,
+    WIRE_SYNC = 8,
 } WireOperation;
 
 enum {
