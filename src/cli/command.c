@@ -183,3 +183,10 @@ bool command_parse(Invocation *call, const Option *options, size_t min_args, siz
     const Option *const tables[] = { options, NULL };
     return command_parse_tables(call, tables, min_args, max_args, error);
 }
+
+int exit_status_for(const Command *command, const GError *error)
+{
+    if (error && g_str_has_suffix(error_code(error), ".invalid"))
+        return EXIT_USAGE;
+    return command->runs_guest_command ? EXIT_OWN_FAILURE : EXIT_FAILURE;
+}

@@ -74,3 +74,5 @@ MUST_USE bool command_parse_tables(Invocation *call, const Option *const *tables
 /* Fails with "usage.invalid", and points at the command's --help. */
 bool command_misused(const Invocation *call, GError **error, const char *format, ...)
     G_GNUC_PRINTF(3, 4);
+
+int exit_status_for(const Command *command, const GError *error);

@@ -60,9 +60,7 @@ static int invoke(const Command *command, const char *path, const char *const *w
         return call.exit_status;
     if (error)
         print_error(error);
-    if (error && g_str_has_suffix(error_code(error), ".invalid"))
-        return EXIT_USAGE;
-    return command->runs_guest_command ? EXIT_OWN_FAILURE : EXIT_FAILURE;
+    return exit_status_for(command, error);
 }
 
 int dispatch_command(const Command *root, const Command *shortened, const char *const *words)

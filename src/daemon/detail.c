@@ -2,11 +2,10 @@
 
 /* Names, labels and rules: what an assessor must read to know what was allowed. */
 static const char *const readable_keys[] = {
-    "address",  "allow",   "classification", "egress", "from",
-    "header",   "host",    "hosts",          "image",  "kit",
-    "label",    "live",    "name",           "ports",  "prefix",
-    "revoke",   "sandbox", "snapshot",       "to",     "user",
-    "variable", "workdir", "workspace",      "env",    NULL,
+    "address", "allow",    "classification", "egress",  "from",      "header",
+    "image",   "kit",      "label",          "live",    "methods",   "name",
+    "paths",   "ports",    "revoke",         "sandbox", "secret",    "snapshot",
+    "to",      "upstream", "user",           "workdir", "workspace", NULL,
 };
 
 static const char *const result_keys[] = {
@@ -46,6 +45,16 @@ static json_t *describe_argv(const json_t *argv)
                      (json_int_t)json_array_size(argv), "rest", concealed(rest));
 }
 
+static bool is_readable(const char *key, const char *text)
+{
+    /* The intent is logged before the request is checked, and these two invite a mistake. */
+    if (g_str_equal(key, "secret"))
+        return text[strspn(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_")] == '\0';
+    if (g_str_equal(key, "upstream"))
+        return !strpbrk(text, "@?");
+    return g_strv_contains(readable_keys, key);
+}
+
 /* Jansson bounds the depth when it parses. */
 static json_t *describe(const char *key, json_t *value) // NOLINT(misc-no-recursion)
 {
@@ -69,11 +78,8 @@ static json_t *describe(const char *key, json_t *value) // NOLINT(misc-no-recurs
             json_array_append_new(array, describe(key, member));
         return array;
     }
-    /* An "env" that is text names one variable; with an = in it, it holds a value too. */
-    bool readable = !json_is_string(value) ||
-                    (g_strv_contains(readable_keys, key) &&
-                     !(g_str_equal(key, "env") && strchr(json_string_value(value), '=')));
-    return readable ? json_incref(value) : concealed(value);
+    return !json_is_string(value) || is_readable(key, json_string_value(value)) ? json_incref(value)
+                                                                                : concealed(value);
 }
 
 json_t *detail_of_request(const Route *route, const Request *request)

@@ -108,7 +108,7 @@ const Route *routes_find(const Route *routes, const char *method, const char *pa
                      method, path);
 }
 
-static json_t *typed_value(const char *text)
+json_t *route_typed_value(const char *text)
 {
     gint64 number;
     if (g_str_equal(text, "true") || g_str_equal(text, "false"))
@@ -131,7 +131,7 @@ json_t *route_parse_query(const char *query, GError **error)
         if (!key || !value || json_object_get(args, key))
             return fail_null(error, "query.invalid",
                              "the query must be KEY=VALUE pairs in UTF-8, with no key repeated");
-        json_object_set_new(args, key, typed_value(value));
+        json_object_set_new(args, key, route_typed_value(value));
     }
     return g_steal_pointer(&args);
 }

@@ -19,8 +19,9 @@ typedef struct {
     const char *action;   /* in the audit log; NULL only for a read */
     Operation *operation; /* this or a handler */
     Handler *handler;
-    const char *subject; /* for a handler that serves several routes: a tool or a file */
-    bool raw_body;       /* the handler reads the body itself */
+    /* For a handler, a tool or a file. For an operation, the argument that {item} becomes. */
+    const char *subject;
+    bool raw_body; /* the handler reads the body itself */
     bool upgrades;
     bool any_version; /* serves a CLI of another version */
 } Route;
@@ -36,5 +37,8 @@ const Route *routes_find(const Route *routes, const char *method, const char *pa
                          char **ret_item, GError **error);
 /* "a=1&b=true&c=x" as an object, with its integers and booleans typed. */
 json_t *route_parse_query(const char *query, GError **error);
+
+/* One such value, from UTF-8. */
+json_t *route_typed_value(const char *text);
 
 const char *route_class_name(RouteClass class);

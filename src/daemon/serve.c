@@ -66,6 +66,9 @@ static json_t *perform(const Service *service, const Caller *caller, Request *re
     if (!args)
         return NULL;
 
+    if (item && route->operation)
+        json_object_set_new(args, route->subject, route_typed_value(item));
+
     request->socket->deadline = 0;
     request->name = name;
     request->item = item;

@@ -1,0 +1,195 @@
+#include "cli/create.h"
+
+#include <stdlib.h>
+
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/port.h"
+#include "cli/print.h"
+#include "cli/provisional.h"
+#include "cli/report.h"
+#include "cli/variables.h"
+#include "cli/workspace/load.h"
+
+#define NOT_GIVEN UINT64_MAX
+
+static const char *find_conflict(const CreateOptions *o)
+{
+    bool shapes_copy = o->copy[0] || o->exclude[0];
+    if (o->no_workspace && (o->workspace || o->live || shapes_copy))
+        return "--no-workspace cannot go with --workspace, --live, --copy or --exclude";
+    if (o->live && shapes_copy)
+        return "--live shares the whole folder, so it cannot go with --copy or --exclude";
+    if (o->from && (o->workspace || o->live || shapes_copy || o->kit))
+        return "a snapshot brings its own files, so --from cannot go with a workspace or a kit";
+    if (o->keep_secrets && !o->from)
+        return "--keep-secrets goes only with --from";
+    return NULL;
+}
+
+bool create_parse(Invocation *call, CreateOptions *o, const Option *own, size_t max_args,
+                  GError **error)
+{
+    const Option shared[] = {
+        { "name", 0, OPTION_TEXT, &o->name, "SANDBOX", "Its name (default: a new one)" },
+        { "kit", 0, OPTION_TEXT, &o->kit, "KIT", "A ready-made agent; see `kosa8 kit ls`" },
+        { "image", 0, OPTION_TEXT, &o->image, "IMAGE", "Its files (default: base)" },
+        { "from", 0, OPTION_TEXT, &o->from, "SNAPSHOT", "Begin as this snapshot" },
+        { "keep-secrets", 0, OPTION_FLAG, &o->keep_secrets, NULL,
+          "With --from: send the secrets that it used" },
+        { "cpus", 0, OPTION_COUNT, &o->cpus, "N", "Virtual CPUs (default 2)" },
+        { "memory", 'm', OPTION_SIZE, &o->memory, "SIZE", "Memory (default 1g)" },
+        { "disk", 0, OPTION_SIZE, &o->disk, "SIZE", "The most disk it may fill (default 32g)" },
+        { "env", 'e', OPTION_LIST, &o->variables, "NAME[=VALUE]",
+          "Set a variable; not for keys: see --secret" },
+        { "env-file", 0, OPTION_LIST, &o->variable_files, "FILE", "Set variables from a file" },
+        { "publish", 'p', OPTION_LIST, &o->ports, "HOST:GUEST",
+          "Reach a guest port on this host's loopback" },
+        { "workspace", 0, OPTION_TEXT, &o->workspace, "DIR", "The folder to copy to /workspace" },
+        { "no-workspace", 0, OPTION_FLAG, &o->no_workspace, NULL, "Copy no folder" },
+        { "live", 0, OPTION_FLAG, &o->live, NULL,
+          "Share the folder itself, outside rewind and review" },
+        { "copy", 0, OPTION_LIST, &o->copy, "PATH", "Copy this too, though it is ignored" },
+        { "exclude", 0, OPTION_LIST, &o->exclude, "GLOB", "Leave these files out" },
+        { "egress", 0, OPTION_TEXT, &o->network.egress, "MODE",
+          "deny (the default), any or fakenet" },
+        { "egress-allow", 0, OPTION_LIST, &o->network.allow, "RULE",
+          "Admit a name or address, with an optional :PORT" },
+        { "secret", 0, OPTION_LIST, &o->network.secrets, "ENV@HOST",
+          "Let it use a key at HOST, without holding it" },
+        { "classification", 0, OPTION_TEXT, &o->classification, "LEVEL",
+          "A label that its clones can only raise" },
+        { "ttl", 0, OPTION_DURATION, &o->ttl_ms, "TIME",
+          "Remove it after this long, or suspend it if it has work" },
+        { "fresh-boot", 0, OPTION_FLAG, &o->fresh_boot, NULL,
+          "Boot it, to share no memory with others" },
+        { 0 },
+    };
+    const Option *const tables[] = { own ? own : shared, own ? shared : NULL, NULL };
+    *o = (CreateOptions){ .cpus = NOT_GIVEN };
+    if (!command_parse_tables(call, tables, 0, max_args, error))
+        return false;
+    if (find_conflict(o))
+        return command_misused(call, error, "%s", find_conflict(o));
+    if (o->name && call->args[0])
+        return command_misused(call, error, "the sandbox is named twice");
+    if (call->args[0])
+        o->name = call->args[0];
+    bool needs_folder = o->live || o->copy[0] || o->exclude[0];
+    if (!o->workspace && needs_folder)
+        o->workspace = ".";
+    return !o->name || text_check_name("sandbox name", o->name, error);
+}
+
+static void set_number(json_t *request, const char *key, uint64_t number, uint64_t unset)
+{
+    if (number != unset)
+        json_object_set_new(request, key, json_integer((json_int_t)MIN(number, INT64_MAX)));
+}
+
+static bool add_variables(json_t *request, const CreateOptions *options, GError **error)
+{
+    g_autoptr(json_t) variables = json_object();
+    for (const char *const *path = options->variable_files; *path; path++)
+        if (!variables_read_file(variables, *path, error))
+            return false;
+    for (const char *const *assignment = options->variables; *assignment; assignment++)
+        if (!variables_assign(variables, *assignment, error))
+            return false;
+    if (json_object_size(variables) > 0)
+        json_object_set(request, "env", variables);
+    return true;
+}
+
+static bool add_ports(json_t *request, const CreateOptions *options, GError **error)
+{
+    if (!options->ports[0])
+        return true;
+    json_t *ports = port_options_parse(options->ports, error);
+    return ports && json_object_set_new(request, "ports", ports) == 0;
+}
+
+static json_t *new_request(const CreateOptions *options, GError **error)
+{
+    g_autoptr(json_t) request = json_object();
+    set_number(request, "cpus", options->cpus, NOT_GIVEN);
+    set_number(request, "memory", options->memory, 0);
+    set_number(request, "disk", options->disk, 0);
+    set_number(request, "ttl_ms", (uint64_t)options->ttl_ms, 0);
+    args_set_flag(request, "fresh_boot", options->fresh_boot);
+    if (!args_set_text(request, "name", options->name, error) ||
+        !args_set_text(request, "image", options->image, error) ||
+        !args_set_text(request, "from", options->from, error) ||
+        !args_set_text(request, "classification", options->classification, error) ||
+        !add_variables(request, options, error) || !add_ports(request, options, error))
+        return NULL;
+    return g_steal_pointer(&request);
+}
+
+/* *ret_copy stays NULL unless there is a folder to copy. */
+static bool add_workspace(json_t *request, const CreateOptions *options, Workspace **ret_copy,
+                          GError **error)
+{
+    if (!options->workspace)
+        return true;
+    if (options->live) {
+        g_autofree char *folder = realpath(options->workspace, NULL);
+        return folder ? args_set_text(request, "live", folder, error)
+                      : fail_errno(error, "cannot share %s", options->workspace);
+    }
+    *ret_copy = workspace_survey(options->workspace, options->copy, options->exclude, error);
+    return *ret_copy && args_set_text(request, "workspace", workspace_root(*ret_copy), error);
+}
+
+/* Without one, a sandbox from a snapshot keeps the snapshot's network. */
+static bool asks_for_network(const CreateOptions *options)
+{
+    const NetworkOptions *network = &options->network;
+    return options->kit || network->egress || network->allow[0] || network->secrets[0];
+}
+
+static bool furnish(const CreateOptions *options, const json_t *sandbox, Workspace *copy,
+                    GError **error)
+{
+    const char *name = json_get_string(sandbox, "name");
+    bool gets_secrets = asks_for_network(options) || options->keep_secrets;
+    return (!gets_secrets || network_send_secrets(sandbox, error)) &&
+           (!copy || workspace_load(copy, name, error));
+}
+
+json_t *create_sandbox(const CreateOptions *options, GError **error)
+{
+    g_autoptr(Workspace) copy = NULL;
+    g_autoptr(json_t) request = new_request(options, error);
+    if (!request || !add_workspace(request, options, &copy, error) ||
+        (asks_for_network(options) && !network_options_apply(&options->network, request, error)))
+        return NULL;
+
+    g_autoptr(json_t) sandbox = provisional_make("/v1/sandboxes", request, error);
+    bool ready = sandbox && furnish(options, sandbox, copy, error);
+    if (ready)
+        provisional_keep(json_get_string(sandbox, "name"));
+    provisional_discard();
+    if (!ready)
+        return NULL;
+    port_print_published(sandbox);
+    return g_steal_pointer(&sandbox);
+}
+
+static bool run_create(Invocation *call, GError **error)
+{
+    CreateOptions options;
+    if (!create_parse(call, &options, NULL, 1, error))
+        return false;
+    g_autoptr(json_t) sandbox = create_sandbox(&options, error);
+    return report_result(call, sandbox, "name");
+}
+
+const Command create_command = {
+    .name = "create",
+    .summary = "Make a running sandbox, and print its name",
+    .usage = "[OPTIONS] [SANDBOX]",
+    .example = "kosa8 create work --workspace . --egress-allow @npm",
+    .run = run_create,
+    .reports = true,
+};

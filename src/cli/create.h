@@ -1,0 +1,25 @@
+/* create.h - makes a sandbox from the options that `create` and `run` share. */
+#pragma once
+
+#include "cli/command.h"
+#include "cli/network.h"
+
+typedef struct {
+    const char *name, *image, *from, *kit, *classification;
+    uint64_t cpus, memory, disk;
+    int64_t ttl_ms;
+    bool fresh_boot, keep_secrets;
+    const char *const *variables, *const *variable_files, *const *ports;
+    const char *workspace;
+    bool no_workspace, live;
+    const char *const *copy, *const *exclude;
+    NetworkOptions network;
+} CreateOptions;
+
+/* As command_parse(), with the shared options after the command's `own`. */
+MUST_USE bool create_parse(Invocation *call, CreateOptions *options, const Option *own,
+                           size_t max_args, GError **error);
+
+/* Everything that can be checked is checked before anything is made, and a failure or an interrupt
+ * leaves nothing. Returns the daemon's description of the sandbox. */
+json_t *create_sandbox(const CreateOptions *options, GError **error);

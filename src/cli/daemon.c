@@ -1,0 +1,121 @@
+/* daemon.c - starts, stops and asks after kosa8d. */
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/pidfd.h>
+
+#include "base/fd.h"
+#include "base/paths.h"
+#include "cli/client.h"
+#include "cli/commands.h"
+#include "cli/launch.h"
+#include "cli/print.h"
+
+#define QUIET_STOP_MS 3000
+#define STOP_TIMEOUT_MS 600000
+
+static void print_status(const json_t *status)
+{
+    const char *version = json_get_string(status, "version");
+    const char *accelerator = json_get_string(status, "accelerator");
+    print_line("kosa8d %s is running as process %d", version ? version : "?",
+               (int)json_get_integer(status, "pid", 0));
+    print_line("State folder: %s", json_get_string(status, "home"));
+    print_line("Accelerator:  %s", accelerator ? accelerator : "chosen with the first sandbox");
+    print_line("Sandboxes:    %d, of which %d running",
+               (int)json_get_integer(status, "sandboxes", 0),
+               (int)json_get_integer(status, "running", 0));
+    print_line("Spares:       %d", (int)json_get_integer(status, "spares", 0));
+    if (g_strcmp0(version, KOSA8_VERSION) != 0)
+        print_notice("this is kosa8 " KOSA8_VERSION "; run `kosa8 daemon stop` to change over");
+}
+
+static bool show_status(Invocation *call, bool running, GError **error)
+{
+    g_autoptr(json_t) status =
+        running ? client_call("GET", "/v1/status", NULL, error) : json_object();
+    if (!status)
+        return false;
+    g_autofree char *home = paths_home();
+    json_object_set_new(status, "home", json_string_nocheck(home));
+    json_object_set_new(status, "state", json_string(running ? "running" : "stopped"));
+    if (call->json)
+        print_json(status);
+    else if (running)
+        print_status(status);
+    else
+        print_line("kosa8d is not running for %s", home);
+    return true;
+}
+
+/* *ret_fd is a connection, or -1 if there is no daemon. */
+static bool look_for_daemon(int *ret_fd, pid_t *ret_pid, GError **error)
+{
+    *ret_fd = launch_find_daemon(ret_pid, error);
+    if (error_is(*error, "daemon.not_running"))
+        g_clear_error(error);
+    return !*error;
+}
+
+static bool run_start(Invocation *call, GError **error)
+{
+    return command_parse(call, NULL, 0, 0, error) && show_status(call, true, error);
+}
+
+static bool run_status(Invocation *call, GError **error)
+{
+    auto_fd connection = -1;
+    if (!command_parse(call, NULL, 0, 0, error) || !look_for_daemon(&connection, NULL, error))
+        return false;
+    call->exit_status = connection < 0;
+    return show_status(call, connection >= 0, error);
+}
+
+/* A signal and not a request, so that it works whatever the daemon's version or state. */
+static bool end_process(pid_t pid, GError **error)
+{
+    auto_fd process = pidfd_open(pid, 0);
+    if (process < 0 || pidfd_send_signal(process, SIGTERM, NULL, 0) < 0)
+        return errno == ESRCH || fail_errno(error, "cannot signal the daemon, process %d", pid);
+    if (fd_wait(process, POLLIN, deadline_in(QUIET_STOP_MS)))
+        return true;
+    print_notice("waiting while the daemon suspends its sandboxes");
+    return fd_wait(process, POLLIN, deadline_in(STOP_TIMEOUT_MS)) ||
+           fail(error, "daemon.timeout",
+                "the daemon has not stopped\n`kill -9 %d` ends it; sandboxes keep their synced "
+                "files.",
+                pid);
+}
+
+static bool run_stop(Invocation *call, GError **error)
+{
+    auto_fd connection = -1;
+    pid_t pid = 0;
+    if (!command_parse(call, NULL, 0, 0, error) || !look_for_daemon(&connection, &pid, error))
+        return false;
+    if (connection < 0)
+        return show_status(call, false, error);
+    fd_close(&connection);
+    if (!end_process(pid, error))
+        return false;
+    if (call->json)
+        return show_status(call, false, error);
+    print_line("kosa8d has stopped");
+    return true;
+}
+
+static const Command *const subcommands[] = {
+    &(const Command){ "start", "Start the daemon, as any other command would", "[OPTIONS]",
+                      "kosa8 daemon start", run_start, .reports = true },
+    &(const Command){ "stop", "Suspend every sandbox, and end the daemon", "[OPTIONS]",
+                      "kosa8 daemon stop", run_stop, .reports = true },
+    &(const Command){ "status", "Say whether the daemon runs; the exit status is 1 if not",
+                      "[OPTIONS]", "kosa8 daemon status --json", run_status, .reports = true },
+    NULL,
+};
+
+const Command daemon_command = {
+    .name = "daemon",
+    .summary = "Start, stop or ask after the daemon",
+    .subcommands = subcommands,
+};

@@ -1,0 +1,105 @@
+/* run.c - a new sandbox with the current folder in it, and one command. */
+#include <unistd.h>
+
+#include "cli/client.h"
+#include "cli/commands.h"
+#include "cli/create.h"
+#include "cli/print.h"
+#include "cli/session.h"
+
+static const char *const default_shell[] = {
+    "sh", "-c", "command -v bash >/dev/null && exec bash -l; exec sh -l", NULL
+};
+
+static void print_next_steps(const json_t *sandbox)
+{
+    const char *name = json_get_string(sandbox, "name");
+    if (json_get_string(sandbox, "workspace") && !json_get_string(sandbox, "live"))
+        print_notice("review its changes with `kosa8 diff %s`, and take them with `kosa8 apply %s`",
+                     name, name);
+    print_notice("when you are done with it: `kosa8 rm %s`", name);
+}
+
+/* Never by force: what the command made is the reason it was run. */
+static void remove_unless_it_has_work(const json_t *sandbox)
+{
+    const char *name = json_get_string(sandbox, "name");
+    g_autoptr(GError) error = NULL;
+    g_autoptr(json_t) result = client_call_sandbox("DELETE", name, "", NULL, &error);
+    if (result || error_is(error, "sandbox.not_found"))
+        return;
+    if (error_is(error, "workspace.conflict")) {
+        g_autofree char *cause = error_cause(error);
+        print_notice("kept %s in spite of --rm: %s", name, cause);
+    } else {
+        print_error(error);
+    }
+    print_next_steps(sandbox);
+}
+
+static void choose_terminal(SessionCommand *command, bool wants_input, bool converses)
+{
+    bool at_terminal = isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
+    if (converses && at_terminal && !command->detach)
+        command->tty = true;
+    /* A program that reads a pipe to its end would wait for ever on a person who is not typing. */
+    command->no_input = isatty(STDIN_FILENO) && !wants_input && !command->tty && !converses;
+}
+
+static bool run_run(Invocation *call, GError **error)
+{
+    SessionCommand command = { .log = true };
+    bool wants_input = false, remove = false;
+    const Option own[] = {
+        { "detach", 'd', OPTION_FLAG, &command.detach, NULL,
+          "Print the name, and leave it running" },
+        { "interactive", 'i', OPTION_FLAG, &wants_input, NULL,
+          "Pass on what is typed; a pipe always is" },
+        { "tty", 't', OPTION_FLAG, &command.tty, NULL, "Give the command a terminal" },
+        { "rm", 0, OPTION_FLAG, &remove, NULL,
+          "Remove it afterwards, unless it has unapplied work" },
+        { "timeout", 0, OPTION_DURATION, &command.timeout_ms, "TIME",
+          "End the command then, with status 124" },
+        { "user", 'u', OPTION_TEXT, &command.user, "USER", "Run as this user (default: agent)" },
+        { "workdir", 'w', OPTION_TEXT, &command.workdir, "DIR", "Run in this folder of the guest" },
+        { 0 },
+    };
+    CreateOptions options;
+    if (!create_parse(call, &options, own, 0, error))
+        return false;
+    if (remove && command.detach)
+        return command_misused(call, error, "--rm cannot go with --detach; use --ttl");
+    if (!options.workspace && !options.no_workspace && !options.from)
+        options.workspace = ".";
+
+    g_autoptr(json_t) sandbox = create_sandbox(&options, error);
+    if (!sandbox)
+        return false;
+    const char *name = json_get_string(sandbox, "name");
+    bool has_command = call->guest_argv[0] != NULL;
+    command.argv = has_command ? call->guest_argv : default_shell;
+    choose_terminal(&command, wants_input, !has_command);
+    bool ran =
+        (command.detach && !has_command) || session_run(name, &command, &call->exit_status, error);
+
+    if (command.detach && ran && call->exit_status == 0) {
+        print_line("%s", name);
+        return true;
+    }
+    network_print_denials(name);
+    if (remove)
+        remove_unless_it_has_work(sandbox);
+    else
+        print_next_steps(sandbox);
+    return ran;
+}
+
+const Command run_command = {
+    .name = "run",
+    .summary = "Run a command or an agent in a new sandbox, on a copy of this folder",
+    .usage = "[OPTIONS] [-- COMMAND...]",
+    .example = "kosa8 run --kit claude -- -p \"fix the test\"\n"
+               "kosa8 run --rm --egress-allow @npm -- npm test",
+    .run = run_run,
+    .runs_guest_command = true,
+};
