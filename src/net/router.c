@@ -33,6 +33,9 @@ Router *router_new(int frames_fd, int link_fd)
 void router_free(Router *router)
 {
     streams_free(router->streams);
+    for (Flow *flow = NULL; (flow = flows_next(&router->guard->flows, flow));)
+        if (flow->key.protocol == EGRESS_UDP)
+            datagrams_close(&router->guard->flows, flow);
     resolver_free(router->resolver);
     uplink_free(router->uplink);
     cable_free(router->cable);
