@@ -175,6 +175,12 @@ void confinement_allow_call_with(Confinement *confinement, const char *name, uns
     add_rule(confinement, SCMP_ACT_ALLOW, name, &SCMP_CMP(index, SCMP_CMP_EQ, value));
 }
 
+void confinement_allow_ioctls(Confinement *confinement, uint8_t type)
+{
+    add_rule(confinement, SCMP_ACT_ALLOW, "ioctl",
+             &SCMP_A1(SCMP_CMP_MASKED_EQ, 0xff00, (uint64_t)type << 8));
+}
+
 bool confinement_compile(Confinement *confinement, GError **error)
 {
     if (confinement->error) {

@@ -31,6 +31,9 @@ void confinement_allow_calls(Confinement *confinement, const char *names);
 void confinement_allow_call_with(Confinement *confinement, const char *name, unsigned index,
                                  uint64_t value);
 
+/* Every ioctl of one driver, by the type byte of its requests. */
+void confinement_allow_ioctls(Confinement *confinement, uint8_t type);
+
 /* Confines the calling process for good. Call it before starting any thread. */
 MUST_USE bool confinement_enter(Confinement *confinement, GError **error);
 

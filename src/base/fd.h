@@ -30,6 +30,8 @@ int deadline_left(Deadline deadline);
 /* Waits for poll() `events` or a hang-up. Fails with ETIMEDOUT. */
 MUST_USE bool fd_wait(int fd, short events, Deadline deadline);
 MUST_USE bool fd_set_nonblocking(int fd);
+/* Another descriptor of the same file, with its own offset and access mode; or -1. */
+int fd_reopen(int fd, int flags);
 
 /* At least one byte, 0 at the end, or -1. */
 MUST_USE ssize_t fd_read_some(int fd, void *bytes, size_t size, Deadline deadline);

@@ -147,6 +147,11 @@ const char *layer_digest(const Layer *layer)
     return layer->digest;
 }
 
+const char *layer_path(const Layer *layer)
+{
+    return layer->path;
+}
+
 uint64_t layer_size(const Layer *layer)
 {
     struct stat status;

@@ -27,6 +27,7 @@ void layer_unref(Layer *layer);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Layer, layer_unref)
 
 const char *layer_digest(const Layer *layer);
+const char *layer_path(const Layer *layer);
 /* 0 if the file is missing. */
 uint64_t layer_size(const Layer *layer);
 

@@ -116,6 +116,12 @@ void qmp_remove_fds(Qmp *qmp, int set)
     qmp_run(qmp, "remove-fd", json_pack("{si}", "fdset-id", set), NULL);
 }
 
+bool qmp_name_fd(Qmp *qmp, const char *name, int fd, GError **error)
+{
+    g_autoptr(json_t) result = call(qmp, "getfd", json_pack("{ss}", "fdname", name), fd, error);
+    return result != NULL;
+}
+
 bool qmp_await_resume(Qmp *qmp, GError **error)
 {
     Deadline deadline = deadline_in(REPLY_TIMEOUT_MS);

@@ -1,0 +1,45 @@
+/* machine.h - a running machine, restored from a manifest and able to save another.
+ *
+ * One thread at a time may use it; its channel has no such limit. */
+#pragma once
+
+#include "channel/channel.h"
+#include "machine/disk.h"
+#include "machine/hypervisor.h"
+
+typedef struct Machine Machine;
+
+typedef struct {
+    const Hypervisor *hypervisor;
+    const Manifest *saved; /* gives the shape, the devices and the memory */
+    Layer *image;
+    Disk *disk;
+    int frames_fd;
+    const char *share; /* a host folder for the share device, or NULL */
+    bool many;         /* others are restored from the same memory, so share all of it */
+} RestoreOptions;
+
+/* Returns once the guest answers. Its workload stays as it was saved, frozen as a rule. */
+Machine *machine_restore(const RestoreOptions *options, GError **error);
+/* Ends the machine at once. Its disk stays. */
+void machine_free(Machine *machine);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Machine, machine_free)
+
+/* All borrowed. A capture replaces the disk. */
+Channel *machine_channel(const Machine *machine);
+Disk *machine_disk(const Machine *machine);
+const Hypervisor *machine_hypervisor(const Machine *machine);
+pid_t machine_pid(const Machine *machine);
+
+/* The kernel's latest messages. They are hostile, but valid UTF-8. */
+char *machine_console(Machine *machine, GError **error);
+
+typedef struct {
+    bool sync;        /* flush the guest's files first, so that the disk alone holds them all */
+    bool stay_paused; /* after success, until machine_continue() */
+    int64_t pause_us; /* a result */
+} Capture;
+
+/* Saves memory and disk within one pause. After a failure the machine runs on. */
+Manifest *machine_capture(Machine *machine, Capture *capture, GError **error);
+void machine_continue(Machine *machine);
