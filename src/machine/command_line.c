@@ -91,10 +91,10 @@ static void add_core(CommandLine *line, const Hypervisor *hypervisor, const Devi
 static void add_share(CommandLine *line, const char *folder)
 {
     if (folder) {
-        g_autoptr(GString) path = g_string_new(folder);
-        g_string_replace(path, ",", ",,", 0);
+        auto_fd fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
         command_line_add(line, "-fsdev",
-                         "local,id=share,security_model=none,multidevs=remap,path=%s", path->str);
+                         "local,id=share,security_model=none,multidevs=remap,path=/proc/self/fd/%d",
+                         command_line_pass(line, fd));
     } else {
         command_line_add(line, "-fsdev", "synth,id=share");
     }

@@ -8,6 +8,8 @@
 #define SHAPE_MAX_MEMORY ((uint64_t)256 << 30)
 #define SHAPE_MIN_DISK ((uint64_t)256 << 20)
 #define SHAPE_MAX_DISK ((uint64_t)4 << 40)
+/* The boot, then the mount. */
+#define TEMPLATE_MEMORY_LAYERS 2
 #define DEVICE_STATE_MAX ((size_t)8 << 20)
 
 typedef struct {

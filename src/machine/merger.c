@@ -8,8 +8,6 @@
 #include "machine/pages.h"
 
 #define URGENT_DEPTH (CHAIN_MAX_DEPTH - CHAIN_MERGE_DEPTH)
-/* A template's memory layers stay apart, so that its sandboxes go on sharing one RAM file. */
-#define TEMPLATE_MEMORY_LAYERS 2
 #define BACKGROUND_NICENESS 19
 
 typedef struct {
@@ -45,6 +43,7 @@ static Layer *flatten_memory(LayerStore *store, const Chain *chain, uint64_t siz
 static Chain *merge_now(LayerStore *store, ChainKind kind, const Chain *chain, const Shape *shape,
                         GError **error)
 {
+    /* A template's memory stays apart, so that its sandboxes go on sharing one RAM file. */
     unsigned kept = kind == CHAIN_OF_MEMORY ? TEMPLATE_MEMORY_LAYERS : 0;
     g_autoptr(Chain) bottom = chain_slice(chain, 0, kept);
     g_autoptr(Chain) rest = chain_slice(chain, kept, chain->len);

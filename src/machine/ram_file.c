@@ -7,6 +7,7 @@
 
 #include "base/fd.h"
 #include "base/lock.h"
+#include "machine/manifest.h"
 #include "machine/pages.h"
 
 #define MIB ((uint64_t)1 << 20)
@@ -66,7 +67,8 @@ bool ram_cache_trim(RamCache *cache, int seconds)
         RamFile *file = link->data;
         if (file->users)
             continue;
-        if (idle < IDLE_FILES_MAX && file->released > oldest && !has_grown(file)) {
+        bool of_template = file->chain->len <= TEMPLATE_MEMORY_LAYERS;
+        if (of_template && idle < IDLE_FILES_MAX && file->released > oldest && !has_grown(file)) {
             idle++;
             continue;
         }

@@ -7,7 +7,8 @@ typedef struct RamCache RamCache;
 typedef struct RamFile RamFile;
 
 RamCache *ram_cache_new(void);
-/* Lets go of the files that no machine has used for `seconds`. Returns whether idle ones remain. */
+/* A template's file outlasts its machines. This lets go of those unused for `seconds`, and returns
+ * whether idle ones remain. */
 bool ram_cache_trim(RamCache *cache, int seconds);
 
 /* A file with all of `chain` or, unless `whole`, with a prefix that leaves little to add. */

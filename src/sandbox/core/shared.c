@@ -1,0 +1,72 @@
+/* What all the sandboxes of an engine share. */
+#include <sys/eventfd.h>
+
+#include "base/lock.h"
+#include "machine/boot.h"
+#include "sandbox/core/state.h"
+
+bool engine_log(Engine *engine, const char *action, const char *target, const char *status,
+                json_t *detail, GError **error)
+{
+    g_autoptr(json_t) owned = detail;
+    AuditEvent event = { "policy", "kosa8d", action, target, status, owned };
+    return audit_log_append(engine->audit, &event, NULL, error);
+}
+
+const Hypervisor *engine_hypervisor(Engine *engine, GError **error)
+{
+    LOCK_SCOPE(&engine->hypervisor_lock);
+    if (engine->hypervisor && hypervisor_is_current(engine->hypervisor))
+        return engine->hypervisor;
+    g_autoptr(Hypervisor) found = boot_choose_hypervisor(engine->depot, error);
+    if (!found || !engine_log(engine, found->kvm ? "host.kvm" : "host.emulation", "host", "ok",
+                              hypervisor_describe(found), error))
+        return NULL;
+    /* Machines that the old QEMU runs still refer to it. */
+    if (engine->hypervisor)
+        engine->retired_hypervisors =
+            g_slist_prepend(engine->retired_hypervisors, engine->hypervisor);
+    g_atomic_pointer_set(&engine->hypervisor, found);
+    return g_steal_pointer(&found);
+}
+
+void engine_ring(Engine *engine)
+{
+    eventfd_write(engine->bell, 1);
+}
+
+uint64_t engine_collect(Engine *engine)
+{
+    merger_forget_unused(engine->depot->merger);
+    return layer_store_collect(engine->depot->layers, false);
+}
+
+/* Both sandboxes and snapshots are counted boxes. */
+static GPtrArray *values_of(Engine *engine, GTree *tree, GDestroyNotify unref)
+{
+    LOCK_SCOPE(&engine->lock);
+    GPtrArray *values = g_ptr_array_new_with_free_func(unref);
+    for (GTreeNode *node = g_tree_node_first(tree); node; node = g_tree_node_next(node))
+        g_ptr_array_add(values, g_atomic_rc_box_acquire(g_tree_node_value(node)));
+    return values;
+}
+
+GPtrArray *engine_sandboxes(Engine *engine)
+{
+    return values_of(engine, engine->sandboxes, (GDestroyNotify)sandbox_unref);
+}
+
+GPtrArray *engine_snapshots(Engine *engine)
+{
+    return values_of(engine, engine->snapshots, (GDestroyNotify)snapshot_unref);
+}
+
+Snapshot *engine_find_snapshot(Engine *engine, const char *name, GError **error)
+{
+    LOCK_SCOPE(&engine->lock);
+    Snapshot *snapshot = snapshot_ref(g_tree_lookup(engine->snapshots, name));
+    if (!snapshot)
+        fail(error, "snapshot.not_found",
+             "there is no snapshot named '%.80s'\nRun `kosa8 snapshot ls` to see them.", name);
+    return snapshot;
+}

@@ -1,0 +1,97 @@
+/* state.h - the insides of Engine and Sandbox, for the code that changes them.
+ *
+ * Locks are taken in this order: a sandbox's `operation`, the engine's `lock`, a sandbox's `lock`.
+ */
+#pragma once
+
+#include "image/image.h"
+#include "machine/template.h"
+#include "sandbox/core/record.h"
+#include "sandbox/core/spares.h"
+#include "sandbox/ports.h"
+#include "sandbox/sandbox.h"
+
+#define SANDBOX_KIND "sandbox"
+#define SNAPSHOT_KIND "snapshot"
+
+struct Engine {
+    char *home;
+    AuditLog *audit;
+    Depot *depot;
+    Images *images;
+    Templates *templates;
+    Admission *admission;
+    Spares *spares;
+    int bell; /* an eventfd that wakes the housekeeper */
+
+    GMutex hypervisor_lock;
+    Hypervisor *hypervisor; /* NULL until a machine needs it; read it atomically */
+    GSList *retired_hypervisors;
+
+    GMutex lock; /* guards all below */
+    GTree *sandboxes;
+    GHashTable *reserved; /* the names of sandboxes being made */
+    GTree *snapshots;
+    bool closing;
+};
+
+struct Sandbox {
+    Engine *engine;
+    char *name, *folder;
+    Network *network;
+    Ports *ports;
+
+    GMutex operation; /* held throughout each change to the machine or the record */
+    Instance *instance;
+
+    GMutex lock; /* with `operation`, guards changes to all below; either allows reading */
+    Record *record;
+    bool stored; /* false until it is published, and again once removed */
+    Channel *channel;
+    pid_t pid;
+};
+
+/* The one for the QEMU that is installed now. The first call may try a boot. */
+const Hypervisor *engine_hypervisor(Engine *engine, GError **error);
+/* Has the housekeeper look again at machines, deadlines and unused layers. */
+void engine_ring(Engine *engine);
+/* Removes unused layers now, and returns their size. */
+uint64_t engine_collect(Engine *engine);
+/* Of Sandbox, by name. */
+GPtrArray *engine_sandboxes(Engine *engine);
+/* Of Snapshot, by name. */
+GPtrArray *engine_snapshots(Engine *engine);
+Snapshot *engine_find_snapshot(Engine *engine, const char *name, GError **error);
+/* Logs what kosa8 does by itself. Takes `detail`, which may be NULL. */
+bool engine_log(Engine *engine, const char *action, const char *target, const char *status,
+                json_t *detail, GError **error);
+
+/* Known to nobody yet. Takes a reference to `record`. */
+Sandbox *sandbox_new(Engine *engine, const char *name, Record *record, const json_t *network,
+                     const json_t *ports, GError **error);
+Record *sandbox_record(Sandbox *sandbox);
+/* What is stored for it, with `record` in place of its own. */
+json_t *sandbox_to_json(Sandbox *sandbox, const Record *record);
+json_t *sandbox_describe(Sandbox *sandbox);
+
+/* A sandbox whose `operation` lock is held. */
+typedef Sandbox HeldSandbox;
+
+HeldSandbox *sandbox_hold(Engine *engine, const char *name, GError **error);
+/* The same, after checking an operation's arguments. */
+HeldSandbox *sandbox_hold_for(Engine *engine, const char *name, const json_t *args,
+                              const Field *fields, GError **error);
+/* NULL if it has been removed or, unless `wait`, is busy. It works while the engine closes. */
+HeldSandbox *sandbox_hold_handle(Sandbox *sandbox, bool wait);
+void sandbox_release(HeldSandbox *sandbox);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(HeldSandbox, sandbox_release)
+
+/* Stores `record`, and only then makes it the sandbox's. Until published, it stores nothing. */
+MUST_USE bool sandbox_update(HeldSandbox *sandbox, Record *record, GError **error);
+/* Makes `instance` (or NULL) the one that serves it, and ends the one before, whose clients are
+ * told `reason`. */
+void sandbox_set_instance(HeldSandbox *sandbox, Instance *instance, const char *reason);
+MUST_USE bool sandbox_check_running(const HeldSandbox *sandbox, GError **error);
+
+/* Adds a line to the "notices" of a result, for the user to read. */
+void add_notice(json_t *result, const char *format, ...) G_GNUC_PRINTF(2, 3);

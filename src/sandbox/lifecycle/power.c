@@ -1,0 +1,211 @@
+#include "sandbox/lifecycle/power.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#include "base/file.h"
+#include "base/lock.h"
+#include "sandbox/lifecycle/live.h"
+#include "sandbox/workspace/baseline.h"
+
+#define STATUS_TIMEOUT_MS 60000
+
+static Instance *restore_machine(HeldSandbox *sandbox, RestoreOptions *options, GError **error)
+{
+    Engine *engine = sandbox->engine;
+    const char *live = json_get_string(sandbox->record->profile, "live");
+    auto_fd share = live ? live_open(live, engine->home, NULL, error) : -1;
+    if (live && share < 0)
+        return NULL;
+    g_autofree char *opened = live ? g_strdup_printf("/proc/self/fd/%d", share) : NULL;
+    options->share = opened;
+    return instance_start(engine->admission, options, sandbox->instance != NULL, error);
+}
+
+/* Notes in `record` the disk that the machine uses, also after a failure. */
+static Instance *start_machine(HeldSandbox *sandbox, Record *record, const PowerOn *how,
+                               GError **error)
+{
+    Engine *engine = sandbox->engine;
+    const Hypervisor *hypervisor = engine_hypervisor(engine, error);
+    if (!hypervisor)
+        return NULL;
+    Manifest *saved = how->saved;
+    Instance *spare = how->is_template ? spares_take(engine->spares, hypervisor, saved) : NULL;
+    if (saved) {
+        g_autoptr(Disk) disk =
+            spare ? disk_ref(machine_disk(spare->machine)) : disk_new(engine->depot, saved->disk);
+        record_set_machine(record, &saved->shape, saved->image, disk);
+    }
+    if (spare)
+        return spare;
+
+    g_autoptr(Manifest) source =
+        saved && !how->disk_only
+            ? manifest_ref(saved)
+            : templates_booted(engine->templates, hypervisor, &record->shape, error);
+    RestoreOptions options = { hypervisor, source, record->image, record->disk,
+                               .many = how->many || how->is_template };
+    return source ? restore_machine(sandbox, &options, error) : NULL;
+}
+
+static bool prepare_guest(HeldSandbox *sandbox, Instance *instance, const PowerOn *how,
+                          GError **error)
+{
+    Channel *channel = machine_channel(instance->machine);
+    if (how->drop_secrets)
+        network_drop_secrets(sandbox->network);
+    return network_attach(sandbox->network, instance->link, error) &&
+           ((how->saved && !how->disk_only) || channel_mount(channel, error)) &&
+           (!json_get_string(sandbox->record->profile, "live") ||
+            channel_mount_share(channel, error)) &&
+           instance_wake(instance, sandbox->name, sandbox->record->id, error) &&
+           network_prepare_guest(sandbox->network, channel, error);
+}
+
+/* It waits beside the new disk, so that storing the record decides for both at once. */
+static bool stage_baseline(const Record *record, const Snapshot *source, GError **error)
+{
+    if (!source || !json_get_string(record->profile, "workspace"))
+        return true;
+    bool same_workspace = json_equal(json_object_get(record->profile, "workspace"),
+                                     json_object_get(source->profile, "workspace"));
+    g_autoptr(GMappedFile) file = NULL;
+    if (same_workspace && source->baseline && !(file = layer_map(source->baseline, error)))
+        return false;
+    g_autofree char *staged = g_build_filename(record->disk->folder, WORKSPACE_BASELINE_FILE, NULL);
+    return file_replace(staged, file ? g_mapped_file_get_contents(file) : "",
+                        file ? g_mapped_file_get_length(file) : 0, error);
+}
+
+void power_settle_files(const Sandbox *sandbox)
+{
+    const Disk *disk = sandbox->record->disk;
+    g_autofree char *staged = g_build_filename(disk->folder, WORKSPACE_BASELINE_FILE, NULL);
+    g_autofree char *in_use = g_build_filename(sandbox->folder, WORKSPACE_BASELINE_FILE, NULL);
+    if (rename(staged, in_use) < 0 && errno != ENOENT)
+        g_message("cannot restore the workspace baseline of %s: %s", sandbox->name,
+                  g_strerror(errno));
+    disk_tidy(disk);
+}
+
+static bool same_folder(const Disk *a, const Disk *b)
+{
+    return a && b && g_str_equal(a->folder, b->folder);
+}
+
+bool power_on(HeldSandbox *sandbox, Record *record, const PowerOn *how, GError **error)
+{
+    g_autoptr(Disk) old_disk = disk_ref(sandbox->record->disk);
+    record_set_state(record, STATE_RUNNING, NULL);
+    Instance *instance =
+        folder_make(sandbox->folder, error) && ports_listen(sandbox->ports, sandbox, error)
+            ? start_machine(sandbox, record, how, error)
+            : NULL;
+    bool on = instance && stage_baseline(record, how->baseline_from, error) &&
+              prepare_guest(sandbox, instance, how, error) &&
+              sandbox_update(sandbox, record, error);
+    if (on) {
+        power_settle_files(sandbox);
+        sandbox_set_instance(sandbox, instance, how->reason);
+    } else {
+        instance_free(instance);
+        if (!sandbox->instance)
+            ports_close(sandbox->ports);
+    }
+    if (!same_folder(old_disk, record->disk))
+        disk_remove(on ? old_disk : record->disk);
+    return on;
+}
+
+bool power_has_unapplied_work(HeldSandbox *sandbox)
+{
+    if (!sandbox->instance || !sandbox->record->unapplied)
+        return sandbox->record->unapplied;
+    int status = 1;
+    return !channel_run_tool(sandbox->channel, (const char *[]){ "workspace-status", NULL }, NULL,
+                             0, deadline_in(STATUS_TIMEOUT_MS), &status, NULL) ||
+           status != 0;
+}
+
+bool power_stop(HeldSandbox *sandbox, GError **error)
+{
+    g_autoptr(Record) record = record_copy(sandbox->record);
+    record_set_state(record, STATE_STOPPED, NULL);
+    record->unapplied = power_has_unapplied_work(sandbox);
+    if (sandbox->instance) {
+        g_autoptr(GError) problem = NULL;
+        if (!channel_shut_down(sandbox->channel, &problem))
+            g_message("%s did not shut down cleanly: %s", sandbox->name, problem->message);
+        sandbox_set_instance(sandbox, NULL, "the sandbox was stopped");
+    }
+    return sandbox_update(sandbox, record, error);
+}
+
+Manifest *power_capture(HeldSandbox *sandbox, Record *record, Capture *capture, GError **error)
+{
+    if (json_get_string(record->profile, "live"))
+        return fail_null(
+            error, "share.conflict",
+            "sandbox %s shares a host folder live, and that cannot be saved or rewound\n"
+            "Use `kosa8 stop`, or make a sandbox without --live.",
+            sandbox->name);
+    if (!sandbox_check_running(sandbox, error))
+        return NULL;
+    Machine *machine = sandbox->instance->machine;
+    Manifest *manifest = machine_capture(machine, capture, error);
+    record_set_machine(record, &record->shape, record->image, machine_disk(machine));
+    return manifest;
+}
+
+bool power_suspend(HeldSandbox *sandbox, GError **error)
+{
+    g_autoptr(Record) record = record_copy(sandbox->record);
+    record->unapplied = power_has_unapplied_work(sandbox);
+    Capture capture = { .sync = true, .stay_paused = true };
+    g_autoptr(Manifest) saved = power_capture(sandbox, record, &capture, error);
+    if (!saved)
+        return false;
+    record_set_state(record, STATE_SUSPENDED, saved);
+    if (!sandbox_update(sandbox, record, error)) {
+        machine_continue(sandbox->instance->machine);
+        return false;
+    }
+    sandbox_set_instance(sandbox, NULL, "the sandbox was suspended");
+    disk_tidy(record->disk);
+    return true;
+}
+
+void power_erase(HeldSandbox *sandbox)
+{
+    sandbox_set_instance(sandbox, NULL, "the sandbox was removed");
+    disk_remove(sandbox->record->disk);
+    path_remove(sandbox->folder, NULL);
+
+    /* Handles may linger, and must not keep its layers. */
+    Record *empty = record_new(json_deep_copy(sandbox->record->profile));
+    LOCK_SCOPE(&sandbox->lock);
+    record_unref(sandbox->record);
+    sandbox->record = empty;
+}
+
+static bool forget(HeldSandbox *sandbox, GError **error)
+{
+    Engine *engine = sandbox->engine;
+    LOCK_SCOPE(&engine->lock);
+    LOCK_SCOPE(&sandbox->lock);
+    if (!store_put(engine->depot->store, SANDBOX_KIND, sandbox->name, NULL, error))
+        return false;
+    sandbox->stored = false;
+    g_tree_remove(engine->sandboxes, sandbox->name);
+    return true;
+}
+
+bool power_remove(HeldSandbox *sandbox, GError **error)
+{
+    if (!forget(sandbox, error))
+        return false;
+    power_erase(sandbox);
+    engine_collect(sandbox->engine);
+    return true;
+}

@@ -1,0 +1,103 @@
+/* Stop, start, suspend, resume, remove and commit. Asking for the state it is in does nothing. */
+#include "sandbox/lifecycle/power.h"
+#include "sandbox/operations.h"
+
+static const Field no_fields[] = { { 0 } };
+
+json_t *sandbox_stop(Engine *engine, const char *name, const json_t *args, GError **error)
+{
+    g_autoptr(HeldSandbox) sandbox = sandbox_hold_for(engine, name, args, no_fields, error);
+    return sandbox && power_stop(sandbox, error) ? sandbox_describe(sandbox) : NULL;
+}
+
+json_t *sandbox_suspend(Engine *engine, const char *name, const json_t *args, GError **error)
+{
+    g_autoptr(HeldSandbox) sandbox = sandbox_hold_for(engine, name, args, no_fields, error);
+    return sandbox && (sandbox->record->suspension || power_suspend(sandbox, error))
+               ? sandbox_describe(sandbox)
+               : NULL;
+}
+
+json_t *sandbox_start(Engine *engine, const char *name, const json_t *args, GError **error)
+{
+    static const Field fields[] = { { "disk_only", FIELD_BOOLEAN }, { 0 } };
+    g_autoptr(HeldSandbox) sandbox = sandbox_hold_for(engine, name, args, fields, error);
+    if (!sandbox)
+        return NULL;
+    g_autoptr(Record) record = record_copy(sandbox->record);
+    g_autoptr(Manifest) saved = manifest_ref(record->suspension);
+    PowerOn how = { saved, .disk_only = json_get_bool(args, "disk_only") };
+    return sandbox->instance || power_on(sandbox, record, &how, error) ? sandbox_describe(sandbox)
+                                                                       : NULL;
+}
+
+json_t *sandbox_resume(Engine *engine, const char *name, const json_t *args, GError **error)
+{
+    return sandbox_start(engine, name, args, error);
+}
+
+static bool has_sealed_checkpoint(const Record *record)
+{
+    for (unsigned i = 0; i < record->checkpoints->len; i++)
+        if (((const Snapshot *)g_ptr_array_index(record->checkpoints, i))->seal)
+            return true;
+    return false;
+}
+
+static bool check_nothing_lost(HeldSandbox *sandbox, GError **error)
+{
+    const char *name = sandbox->name;
+    if (has_sealed_checkpoint(sandbox->record))
+        return fail(
+            error, "checkpoint.conflict",
+            "sandbox %s has sealed checkpoints\nRun `kosa8 rm -f %s` to remove them with it.", name,
+            name);
+    if (!power_has_unapplied_work(sandbox))
+        return true;
+    if (sandbox->instance)
+        return fail(error, "workspace.conflict",
+                    "sandbox %s has work that was not applied\nRun `kosa8 diff %s` to see it, or "
+                    "`kosa8 rm -f %s` to discard it.",
+                    name, name, name);
+    return fail(
+        error, "workspace.conflict",
+        "sandbox %s may have work that was not applied\nRun `kosa8 start %s` and `kosa8 diff "
+        "%s` to see it, or `kosa8 rm -f %s` to discard it.",
+        name, name, name, name);
+}
+
+json_t *sandbox_remove(Engine *engine, const char *name, const json_t *args, GError **error)
+{
+    static const Field fields[] = { { "force", FIELD_BOOLEAN }, { 0 } };
+    g_autoptr(HeldSandbox) sandbox = sandbox_hold_for(engine, name, args, fields, error);
+    if (!sandbox || (!json_get_bool(args, "force") && !check_nothing_lost(sandbox, error)) ||
+        !power_remove(sandbox, error))
+        return NULL;
+    return json_pack("{ss}", "name", name);
+}
+
+json_t *sandbox_commit(Engine *engine, const char *name, const json_t *args, GError **error)
+{
+    static const Field fields[] = { { "image", FIELD_STRING, true }, { 0 } };
+    g_autoptr(HeldSandbox) sandbox = sandbox_hold_for(engine, name, args, fields, error);
+    const char *image_name = json_get_string(args, "image");
+    if (!sandbox || !images_check_new_name(image_name, error))
+        return NULL;
+    if (json_get_string(sandbox->record->profile, "classification"))
+        return fail_null(error, "classification.denied",
+                         "an image would lose the classification of %s\nMake a snapshot instead.",
+                         name);
+    if (!power_stop(sandbox, error))
+        return NULL;
+
+    const Record *record = sandbox->record;
+    g_autoptr(Chain) files = disk_store_files(
+        engine->depot, record->disk, disk_file_end(record->disk), record->shape.disk, error);
+    g_autoptr(Chain) short_files =
+        files ? merger_shorten(engine->depot->merger, CHAIN_OF_DISK, files, &record->shape, error)
+              : NULL;
+    Image image = { record->image, short_files, record->shape.disk };
+    return short_files && images_add(engine->images, image_name, &image, error)
+               ? json_pack("{ss}", "image", image_name)
+               : NULL;
+}

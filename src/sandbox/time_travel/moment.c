@@ -1,0 +1,85 @@
+#include "sandbox/time_travel/moment.h"
+
+#include <unistd.h>
+
+#include "sandbox/core/classification.h"
+#include "sandbox/lifecycle/power.h"
+#include "sandbox/workspace/baseline.h"
+
+Snapshot *moment_take(HeldSandbox *sandbox, Record *record, Capture *capture, GError **error)
+{
+    Engine *engine = sandbox->engine;
+    if (!admission_check_disk(engine->admission, 0, error))
+        return NULL;
+    g_autoptr(Snapshot) snapshot = snapshot_new();
+    snapshot->sandbox = g_strdup(sandbox->name);
+    snapshot->created = g_get_real_time();
+    snapshot->profile = json_deep_copy(record->profile);
+
+    g_autofree char *baseline = g_build_filename(sandbox->folder, WORKSPACE_BASELINE_FILE, NULL);
+    if (access(baseline, F_OK) == 0 &&
+        !(snapshot->baseline = layer_from_file(engine->depot->layers, baseline, error)))
+        return NULL;
+    snapshot->manifest = record->suspension ? manifest_ref(record->suspension)
+                                            : power_capture(sandbox, record, capture, error);
+    return snapshot->manifest ? g_steal_pointer(&snapshot) : NULL;
+}
+
+bool moment_keep(HeldSandbox *sandbox, Record *record, GError **error)
+{
+    if (!sandbox_update(sandbox, record, error))
+        return false;
+    disk_tidy(record->disk);
+    return true;
+}
+
+Snapshot *moment_take_whole(HeldSandbox *sandbox, bool sync, GError **error)
+{
+    g_autoptr(Record) record = record_copy(sandbox->record);
+    g_autoptr(Snapshot) snapshot = moment_take(sandbox, record, &(Capture){ .sync = sync }, error);
+    if (!snapshot || !moment_keep(sandbox, record, error))
+        return NULL;
+    snapshot->network = network_settings(sandbox->network);
+    return g_steal_pointer(&snapshot);
+}
+
+/* The sandbox keeps its own settings. These are the ones that describe what is on its disk. */
+static void inherit_labels(json_t *profile, const json_t *from)
+{
+    const char *level = classification_higher(json_get_string(profile, "classification"),
+                                              json_get_string(from, "classification"));
+    if (level)
+        json_object_set_new(profile, "classification", json_string(level));
+    json_object_set_new(profile, "image", json_deep_copy(json_object_get(from, "image")));
+    json_object_set_new(profile, "has_workspace",
+                        json_boolean(json_get_bool(from, "has_workspace")));
+}
+
+json_t *moment_return_to(HeldSandbox *sandbox, const Snapshot *snapshot, bool disk_only,
+                         bool drop_secrets, GError **error)
+{
+    if (json_get_string(sandbox->record->profile, "live"))
+        return fail_null(error, "share.conflict",
+                         "sandbox %s shares a host folder live, and cannot be restored\nRun `kosa8 "
+                         "create NAME --from %s`.",
+                         sandbox->name, snapshot->name);
+    if (!snapshot_check_seal(snapshot, sandbox->engine->home, error))
+        return NULL;
+    g_autoptr(Record) record = record_copy(sandbox->record);
+    inherit_labels(record->profile, snapshot->profile);
+    PowerOn how = { .saved = snapshot->manifest,
+                    .disk_only = disk_only,
+                    .drop_secrets = drop_secrets,
+                    .baseline_from = snapshot,
+                    .reason = "the sandbox was rewound" };
+    if (!power_on(sandbox, record, &how, error))
+        return NULL;
+    json_t *result = sandbox_describe(sandbox);
+    const json_t *network = json_object_get(result, "network");
+    if (drop_secrets && json_array_size(json_object_get(network, "dropped_secrets")))
+        add_notice(
+            result,
+            "Its secrets were dropped. Give one back with `kosa8 sandbox secret %s set NAME`.",
+            sandbox->name);
+    return result;
+}

@@ -1,0 +1,15 @@
+/* moment.h - takes a snapshot of a sandbox, and returns a sandbox to one. */
+#pragma once
+
+#include "sandbox/core/state.h"
+
+/* The moment now, or that of its suspension, with no name yet. `record` is a copy of the sandbox's,
+ * which the caller then passes to moment_keep(). */
+Snapshot *moment_take(HeldSandbox *sandbox, Record *record, Capture *capture, GError **error);
+MUST_USE bool moment_keep(HeldSandbox *sandbox, Record *record, GError **error);
+/* Both of those, for a snapshot that new sandboxes can be made from. */
+Snapshot *moment_take_whole(HeldSandbox *sandbox, bool sync, GError **error);
+
+/* Returns the sandbox's description. */
+json_t *moment_return_to(HeldSandbox *sandbox, const Snapshot *snapshot, bool disk_only,
+                         bool drop_secrets, GError **error);
