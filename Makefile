@@ -2,7 +2,10 @@
 SHARE := build/share/kosa8
 KERNEL := build/kernel/$(shell echo '$(KOSA8_KERNEL)' | cksum | cut -d' ' -f1).stamp
 
-.PHONY: all deps programs assets clean
+ISOLATED := /usr/bin/python3 -I tests/e2e/harness/isolate.py /usr/bin/python3
+PYTEST := $(ISOLATED) -m pytest
+
+.PHONY: all deps test-deps programs assets e2e soak bench clean
 .NOTPARALLEL:
 .DELETE_ON_ERROR:
 MAKEFLAGS += --no-builtin-rules --no-print-directory --silent
@@ -33,6 +36,19 @@ $(SHARE)/initramfs.cpio: scripts/guest/initramfs.sh $(SHARE)/kosa8-guestd $(KERN
 
 $(SHARE)/images/%.squashfs: scripts/guest/%.sh | deps
 	$< $@
+
+test-deps:
+	scripts/deps.sh build test
+
+e2e: test-deps all
+	$(PYTEST) -m 'not soak and not agents' $(ARGS)
+
+soak: test-deps all
+	$(PYTEST) -m soak $(ARGS)
+
+bench: test-deps all
+	scripts/deps.sh bench
+	$(ISOLATED) -m bench $(ARGS)
 
 clean:
 	rm -rf build

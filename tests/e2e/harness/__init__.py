@@ -1,0 +1,19 @@
+"""What end-to-end tests and benchmarks share. See docs/testing.md."""
+
+from .internet import Internet
+from .product import BIN, ROOT, SHARE, Kosa8, Result, Sandbox, files_containing, wait_until
+from .servers import Request, Response
+
+__all__ = [
+    "BIN",
+    "ROOT",
+    "SHARE",
+    "Internet",
+    "Kosa8",
+    "Request",
+    "Response",
+    "Result",
+    "Sandbox",
+    "files_containing",
+    "wait_until",
+]
