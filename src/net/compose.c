@@ -28,8 +28,12 @@ static void fill_checksum(Writer *w, size_t start, size_t offset, uint64_t sum)
 {
     if (w->overflowed)
         return;
-    for (size_t i = start; i < w->size; i++)
-        sum += (i - start) % 2 ? w->bytes[i] : (unsigned)w->bytes[i] << 8;
+    Reader covered = reader_of(w->bytes + start, w->size - start);
+    for (uint32_t word; reader_copy(&covered, &word, sizeof word);)
+        sum += ntohl(word);
+    uint32_t last = 0;
+    memcpy(&last, covered.at, covered.left);
+    sum += ntohl(last);
     while (sum >> 16)
         sum = (sum & 0xffff) + (sum >> 16);
     /* Zero would mean "no checksum" to UDP; all ones is the same number. */

@@ -224,9 +224,6 @@ void streams_watch(Streams *streams, Watch *watch)
     uint32_t timeout = UINT32_MAX;
     streams->watch = watch;
     slirp_pollfds_fill(streams->slirp, &timeout, add_to_watch, streams);
-    /* libslirp asks to be woken every second, even with nothing to do. */
-    if (streams->open)
-        watch_until(watch, deadline_in(timeout));
 
     /* Nothing is lost or reordered on the cable, so TIME-WAIT would only hold descriptors. */
     for (Flow *flow = NULL; (flow = flows_next(streams->flows, flow));) {
@@ -237,6 +234,9 @@ void streams_watch(Streams *streams, Watch *watch)
         if (drained && flow->guest_finished && flow->finish_acknowledged)
             streams_abandon(streams, flow);
     }
+    /* libslirp asks to be woken every second, even with nothing to do. */
+    if (streams->open)
+        watch_until(watch, deadline_in(timeout));
 }
 
 void streams_serve(Streams *streams, Watch *watch)
