@@ -13,6 +13,7 @@
 
 #include "base/fd.h"
 #include "channel/wire/addresses.h"
+#include "guest/census.h"
 #include "guest/files/tools.h"
 #include "guest/problem.h"
 
@@ -137,5 +138,7 @@ int tools_run(int argc, char **argv)
         return status_of(tool_connect(argc, argv));
     if (strcmp(argv[0], "write-file") == 0)
         return status_of(tool_write_file(argc, argv));
+    if (strcmp(argv[0], "files-census") == 0)
+        return tool_files_census(argc, argv);
     return files_tool_main(argc, argv);
 }

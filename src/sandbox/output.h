@@ -6,8 +6,6 @@
 /* Keeps the guest's log stream in `folder` until channel_close() returns. Call it once for each
  * channel that serves a sandbox. It starts no thread and does not wait for the guest. */
 void output_follow(Channel *channel, const char *folder);
-/* Bytes that cannot be written are lost, since a full disk must not stop the command. */
-void output_append(const char *folder, const void *bytes, size_t size);
 
 typedef struct OutputReader OutputReader;
 
