@@ -28,10 +28,12 @@ struct BlockGraph {
     unsigned top_file;
 };
 
+/* QEMU takes a restore for a migration from another host, and would drop the page cache. */
 static json_t *describe_file(int set)
 {
-    return json_pack("{ss so so ss}", "driver", "file", "node-name", json_sprintf("file%d", set),
-                     "filename", json_sprintf("/dev/fdset/%d", set), "locking", "off");
+    return json_pack("{ss so so ss sb}", "driver", "file", "node-name", json_sprintf("file%d", set),
+                     "filename", json_sprintf("/dev/fdset/%d", set), "locking", "off", "drop-cache",
+                     false);
 }
 
 static json_t *node_name(int id)

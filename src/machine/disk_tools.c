@@ -49,7 +49,9 @@ static Layer *convert(LayerStore *store, const char *source, uint64_t size,
     programs_allow_qemu(confinement, program);
     confinement_allow_path(confinement, output, CONFINE_WRITE);
     g_autofree char *target = as_file_name(describe_qcow2(output, NULL));
-    const char *argv[] = { program, "convert", "-n", "--target-is-zero", source, target, NULL };
+    const char *argv[] = {
+        program, "convert", "-nOqcow2", "--target-is-zero", source, target, NULL
+    };
     ChildOptions options = { .argv = argv, .confinement = confinement };
     if (!child_run(&options, deadline_in(CONVERT_TIMEOUT_MS), NULL, error))
         return NULL;

@@ -49,6 +49,7 @@ void programs_allow_qemu(Confinement *confinement, const char *program)
 {
     confinement_allow_program(confinement, program);
     allow_prefix(confinement, program);
+    confinement_allow_path(confinement, "/dev/urandom", CONFINE_READ);
     confinement_allow_calls(confinement, "ftruncate fallocate preadv2 pwritev2 rt_sigtimedwait "
                                          "rt_sigpending membarrier memfd_create msync seccomp");
     static const int requests[] = { PR_SET_TIMERSLACK, PR_SET_NO_NEW_PRIVS, PR_MCE_KILL };
