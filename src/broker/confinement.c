@@ -1,0 +1,50 @@
+#include "broker/confinement.h"
+
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+
+#include "base/confine.h"
+
+/* What the resolver and OpenSSL read. Whole folders, since some files are replaced as the host
+ * moves between networks. */
+static const char *const readable[] = {
+    "/etc",
+    "/lib",
+    "/lib64",
+    "/usr/lib",
+    "/usr/lib64",
+    "/usr/share/ca-certificates",
+    "/usr/local/share/ca-certificates",
+    "/usr/share/crypto-policies",
+    "/run/systemd/resolve",
+    "/run/NetworkManager",
+    "/run/resolvconf",
+    "/etc/resolv.conf", /* wherever else it may link to */
+};
+
+bool broker_confine(GError **error)
+{
+    struct rlimit descriptors = { 0 };
+    if (getrlimit(RLIMIT_NOFILE, &descriptors) != 0)
+        return fail_errno(error, "cannot read the limit on descriptors");
+    descriptors.rlim_cur = descriptors.rlim_max;
+    if (setrlimit(RLIMIT_NOFILE, &descriptors) != 0 ||
+        setrlimit(RLIMIT_CORE, &(struct rlimit){ 0 }) != 0 || prctl(PR_SET_DUMPABLE, 0) != 0)
+        return fail_errno(error, "cannot set the broker's limits");
+
+    g_autoptr(Confinement) confinement = confinement_new();
+    for (size_t i = 0; i < G_N_ELEMENTS(readable); i++)
+        confinement_allow_path(confinement, readable[i], CONFINE_READ);
+    confinement_allow_calls(confinement, "connect");
+    confinement_allow_call_with(confinement, "socket", 0, AF_INET);
+    confinement_allow_call_with(confinement, "socket", 0, AF_INET6); /* a resolver's address */
+    /* Unlike a datagram pair, these cannot be pointed at another socket. */
+    confinement_allow_call_with(confinement, "socketpair", 1, SOCK_STREAM | SOCK_NONBLOCK);
+    confinement_allow_call_with(confinement, "socketpair", 1, SOCK_SEQPACKET | SOCK_NONBLOCK);
+    confinement_allow_call_with(confinement, "ioctl", 1, SIOCGIFCONF);
+    confinement_allow_call_with(confinement, "ioctl", 1, SIOCOUTQ);
+    return confinement_enter(confinement, error);
+}
