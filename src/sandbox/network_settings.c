@@ -22,12 +22,11 @@ static void copy_key(json_t *to, const json_t *from, const char *key)
         json_object_set_new(to, key, json_deep_copy(value));
 }
 
-static bool remove_rule(json_t *rules, const char *text)
+static void remove_rule(json_t *rules, const char *text)
 {
     for (size_t i = 0; i < json_array_size(rules); i++)
         if (g_str_equal(json_string_value(json_array_get(rules, i)), text))
-            return json_array_remove(rules, i) == 0;
-    return false;
+            json_array_remove(rules, i);
 }
 
 static bool add_rules(json_t *settings, const json_t *change, const char *key, GError **error)
@@ -48,15 +47,23 @@ static bool add_rules(json_t *settings, const json_t *change, const char *key, G
     return true;
 }
 
-static bool revoke_rules(json_t *settings, const json_t *change, GError **error)
+static bool lists_rule(const json_t *settings, const char *key, const char *text)
+{
+    g_auto(GStrv) rules = json_get_strings(settings, key);
+    return g_strv_contains((const char *const *)rules, text);
+}
+
+static bool revoke_rules(json_t *settings, const json_t *before, const json_t *change,
+                         GError **error)
 {
     g_auto(GStrv) revoked = json_get_strings(change, "revoke");
     for (char **text = revoked; *text; text++) {
         EgressRule rule;
         if (!egress_rule_parse(*text, &rule, error))
             return false;
-        bool was_allowed = remove_rule(json_object_get(settings, "allow"), rule.text);
-        if (!remove_rule(json_object_get(settings, "downloads"), rule.text) && !was_allowed)
+        remove_rule(json_object_get(settings, "allow"), rule.text);
+        remove_rule(json_object_get(settings, "downloads"), rule.text);
+        if (!lists_rule(before, "allow", rule.text) && !lists_rule(before, "downloads", rule.text))
             return fail(
                 error, "egress.not_found",
                 "the sandbox has no rule '%s'\n'kosa8 sandbox egress SANDBOX' lists its rules.",
@@ -160,8 +167,8 @@ EgressSettings *network_settings_change(const EgressSettings *settings, const js
 {
     static const Field fields[] = { { "revoke", FIELD_STRINGS }, GRANT_FIELDS, { 0 } };
     g_autoptr(json_t) json = json_deep_copy(settings->json);
-    if (!json_check_fields(change, fields, error) || !revoke_rules(json, change, error) ||
-        !add_grants(json, change, error))
+    if (!json_check_fields(change, fields, error) ||
+        !revoke_rules(json, settings->json, change, error) || !add_grants(json, change, error))
         return NULL;
     return complete(json, settings->json, error);
 }
