@@ -1,0 +1,36 @@
+/* main.c - kosa8, the command line: the one table of its commands. */
+#include <stdio.h>
+
+#include "cli/commands.h"
+#include "cli/dispatch.h"
+
+static const Command *const sandbox_commands[] = {
+    &create_command,  &exec_command,       &ls_command,          &inspect_command, &logs_command,
+    &console_command, &checkpoint_command, &checkpoints_command, &rewind_command,  &fork_command,
+    &start_command,   &suspend_command,    &resume_command,      &rm_command,      NULL,
+};
+
+static const Command sandbox_command = {
+    .name = "sandbox",
+    .summary = "Make, use and remove sandboxes",
+    .subcommands = sandbox_commands,
+};
+
+static const Command *const commands[] = {
+    &audit_command, &key_command,     &system_command,   &daemon_command, &doctor_command,
+    NULL,
+};
+
+static const Command root = {
+    .name = "kosa8",
+    .summary = "Run AI agents in sealed microVMs",
+    .subcommands = commands,
+};
+
+int main(int argc, char **argv)
+{
+    const char *const *words = (const char *const *)argv + (argc > 0);
+    if (argc == 2 && (g_str_equal(words[0], "--version") || g_str_equal(words[0], "version")))
+        return puts("kosa8 " KOSA8_VERSION) < 0;
+    return dispatch_command(&root, &sandbox_command, words);
+}

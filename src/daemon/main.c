@@ -1,0 +1,126 @@
+/* main.c - kosa8d, the daemon: one for each state folder. */
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "daemon/home.h"
+#include "daemon/journal.h"
+#include "daemon/process.h"
+#include "daemon/server.h"
+#include "http/api.h"
+
+#define USAGE                                                                                      \
+    "Usage: kosa8d [--version]\n\n"                                                                \
+    "Serves the sandboxes in $KOSA8_HOME, in the foreground, until SIGTERM.\n"                     \
+    "There is seldom a need: any kosa8 command starts it in the background.\n"
+
+typedef struct {
+    bool background; /* started by the CLI, which reads our standard error until it closes */
+    Home home;
+    Service service;
+    int signals, listener;
+} Daemon;
+
+static bool start(Daemon *daemon, char **argv, GError **error)
+{
+    if (!process_start_clean(argv, error) || !routes_check(api_routes, error) ||
+        !home_claim(&daemon->home, error))
+        return false;
+    journal_start();
+    daemon->signals = process_watch_signals(error);
+    if (daemon->signals < 0)
+        return false;
+
+    const char *home = daemon->home.path;
+    g_autofree char *audit_folder = g_build_filename(home, "audit", NULL);
+    AuditLog *audit = audit_log_open(audit_folder, error);
+    if (!audit)
+        return false;
+    daemon->service = (Service){ .gate = gate_for_this_user(audit), .routes = api_routes };
+    gate_note(&daemon->service.gate, "daemon.start");
+    daemon->service.engine = engine_open(home, audit, error);
+    if (!daemon->service.engine)
+        return false;
+
+    daemon->listener = api_listen(home);
+    if (daemon->listener < 0)
+        return fail_errno(error, "cannot listen on %s/" API_SOCKET_NAME, home);
+    return !daemon->background || journal_move_to_file(home, error);
+}
+
+static void report(const Daemon *daemon, const GError *error)
+{
+    g_autoptr(json_t) failure = api_error_to_json(error);
+    g_autofree char *text = json_canonical(failure);
+    /* The CLI looks for JSON on the last line, since messages may have come before. */
+    if (daemon->background)
+        fprintf(stderr, "\n%s", text);
+    else
+        fprintf(stderr, "kosa8d: %s [%s]\n", error->message, error_code(error));
+}
+
+/* False if the state folder is gone, and with it any way to reach or to save the sandboxes. */
+static bool serve_until_stopped(Daemon *daemon, Server *server)
+{
+    enum {
+        SIGNALS,
+        WATCH,
+        LISTENER,
+        COUNT
+    };
+    struct pollfd watched[COUNT] = {
+        [SIGNALS] = { daemon->signals, POLLIN },
+        [WATCH] = { daemon->home.watch_fd, POLLIN },
+        [LISTENER] = { daemon->listener, POLLIN },
+    };
+    for (;;) {
+        if (poll(watched, COUNT, -1) <= 0)
+            continue;
+        if (watched[WATCH].revents && home_was_deleted(&daemon->home))
+            return false;
+        if (watched[SIGNALS].revents)
+            return true;
+        if (watched[LISTENER].revents)
+            server_accept(server, daemon->listener);
+    }
+}
+
+static void stop(Daemon *daemon, Server *server)
+{
+    home_remove(&daemon->home, API_SOCKET_NAME);
+    fd_close(&daemon->listener);
+    engine_shut_down(daemon->service.engine);
+    server_drain(server);
+    gate_note(&daemon->service.gate, "daemon.stop");
+    g_message("stopped");
+}
+
+int main(int argc, char **argv)
+{
+    const char *option = argc == 2 ? argv[1] : "";
+    Daemon daemon = { .background = g_str_equal(option, "--background"), .home.pid_fd = -1 };
+    if (g_str_equal(option, "--version"))
+        return puts("kosa8d " KOSA8_VERSION) < 0;
+    if (g_str_equal(option, "--help"))
+        return fputs(USAGE, stdout) < 0;
+    if (argc > 1 && !daemon.background) {
+        fputs(USAGE, stderr);
+        return 2;
+    }
+
+    g_autoptr(GError) error = NULL;
+    if (start(&daemon, argv, &error)) {
+        g_message("kosa8d " KOSA8_VERSION " serves %s as process %d", daemon.home.path, getpid());
+        Server *server = server_new(&daemon.service);
+        if (!serve_until_stopped(&daemon, server))
+            _exit(EXIT_FAILURE);
+        stop(&daemon, server);
+    } else {
+        report(&daemon, error);
+    }
+    if (daemon.home.pid_fd >= 0)
+        home_remove(&daemon.home, API_PID_NAME);
+    /* Other threads may still run, so no library may be torn down beneath them. */
+    _exit(error ? EXIT_FAILURE : EXIT_SUCCESS);
+}

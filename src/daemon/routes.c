@@ -1,0 +1,83 @@
+/* routes.c - the one route table. docs/api.md describes each row. */
+#include "daemon/capture.h"
+#include "daemon/handlers.h"
+#include "daemon/route.h"
+#include "daemon/secrets.h"
+#include "sandbox/network_operations.h"
+#include "sandbox/operations.h"
+#include "sandbox/ports.h"
+#include "sandbox/workspace/baseline.h"
+
+#define SANDBOX "/v1/sandboxes/{name}"
+#define SNAPSHOT "/v1/snapshots/{name}"
+
+#define STREAM_OF(tool) .handler = serve_exec, .subject = (tool), .upgrades = true
+#define RECORD(file) .handler = serve_record, .subject = (file)
+#define NEW_RECORD(file) .handler = serve_new_record, .subject = (file), .raw_body = true
+
+const Route api_routes[] = {
+    { "GET", "/v1/status", CLASS_READ, NULL, engine_status, .any_version = true },
+    { "GET", "/v1/system/df", CLASS_READ, NULL, engine_disk_usage },
+    { "POST", "/v1/system/prune", CLASS_CONTAINED, "system.prune", engine_prune },
+    { "PUT", "/v1/system/spares", CLASS_CONTAINED, "system.spares", engine_set_spares },
+    { "GET", "/v1/images", CLASS_READ, NULL, engine_images },
+    { "DELETE", "/v1/images/{name}", CLASS_DESTRUCTIVE, "image.remove", engine_remove_image },
+
+    { "GET", "/v1/sandboxes", CLASS_READ, NULL, sandbox_list },
+    { "POST", "/v1/sandboxes", CLASS_CONTAINED, "sandbox.create", sandbox_create },
+    { "GET", SANDBOX, CLASS_READ, NULL, sandbox_inspect },
+    { "DELETE", SANDBOX, CLASS_DESTRUCTIVE, "sandbox.remove", sandbox_remove },
+    { "POST", SANDBOX "/stop", CLASS_CONTAINED, "sandbox.stop", sandbox_stop },
+    { "POST", SANDBOX "/start", CLASS_CONTAINED, "sandbox.start", sandbox_start },
+    { "POST", SANDBOX "/suspend", CLASS_CONTAINED, "sandbox.suspend", sandbox_suspend },
+    { "POST", SANDBOX "/resume", CLASS_CONTAINED, "sandbox.resume", sandbox_resume },
+    { "POST", SANDBOX "/ttl", CLASS_CONTAINED, "sandbox.ttl", sandbox_renew },
+    { "POST", SANDBOX "/commit", CLASS_CONTAINED, "sandbox.commit", sandbox_commit },
+    { "GET", SANDBOX "/console", CLASS_READ, NULL, sandbox_console },
+    { "GET", SANDBOX "/logs", CLASS_READ, .handler = serve_logs },
+
+    { "GET", SANDBOX "/checkpoints", CLASS_READ, NULL, sandbox_checkpoints },
+    { "POST", SANDBOX "/checkpoints", CLASS_CONTAINED, "sandbox.checkpoint", sandbox_checkpoint },
+    { "POST", SANDBOX "/rewind", CLASS_DESTRUCTIVE, "sandbox.rewind", sandbox_rewind },
+    { "POST", SANDBOX "/fork", CLASS_CONTAINED, "sandbox.fork", sandbox_fork },
+    { "POST", SANDBOX "/restore", CLASS_DESTRUCTIVE, "sandbox.restore", sandbox_restore },
+
+    { "POST", SANDBOX "/exec", CLASS_CONTAINED, "sandbox.exec", STREAM_OF(NULL) },
+    { "POST", SANDBOX "/files/write", CLASS_CONTAINED, "files.write", STREAM_OF("files-write") },
+    { "POST", SANDBOX "/files/read", CLASS_CONTAINED, "files.read", STREAM_OF("files-read") },
+    { "POST", SANDBOX "/files/census", CLASS_CONTAINED, "files.census", STREAM_OF("files-census") },
+    { "POST", SANDBOX "/workspace/load", CLASS_CONTAINED, "workspace.load",
+      STREAM_OF("workspace-load") },
+    { "POST", SANDBOX "/workspace/changes", CLASS_CONTAINED, "workspace.changes",
+      STREAM_OF("workspace-changes") },
+    { "POST", SANDBOX "/workspace/commits", CLASS_CONTAINED, "workspace.commits",
+      STREAM_OF("workspace-commits") },
+    { "POST", SANDBOX "/workspace/applied", CLASS_CONTAINED, "workspace.apply",
+      STREAM_OF("workspace-applied") },
+    { "GET", SANDBOX "/workspace/baseline", CLASS_READ, RECORD(WORKSPACE_BASELINE_FILE) },
+    { "PUT", SANDBOX "/workspace/baseline", CLASS_CONTAINED, "workspace.baseline",
+      NEW_RECORD(WORKSPACE_BASELINE_FILE) },
+    { "GET", SANDBOX "/workspace/review", CLASS_READ, RECORD(WORKSPACE_REVIEW_FILE) },
+    { "PUT", SANDBOX "/workspace/review", CLASS_CONTAINED, "workspace.review",
+      NEW_RECORD(WORKSPACE_REVIEW_FILE) },
+
+    { "GET", SANDBOX "/egress", CLASS_READ, NULL, sandbox_egress },
+    { "POST", SANDBOX "/egress", CLASS_ESCALATING, "sandbox.egress", sandbox_change_egress },
+    { "PUT", SANDBOX "/secrets/{item}", CLASS_ESCALATING, "secret.set", .handler = serve_secret,
+      .raw_body = true },
+    { "GET", SANDBOX "/capture", CLASS_READ, .handler = handle_get_capture },
+    { "POST", SANDBOX "/capture", CLASS_CONTAINED, "sandbox.capture", sandbox_start_capture },
+    { "GET", SANDBOX "/ports", CLASS_READ, NULL, sandbox_ports },
+    { "POST", SANDBOX "/ports", CLASS_ESCALATING, "sandbox.port.add", sandbox_add_port },
+    { "DELETE", SANDBOX "/ports/{item}", CLASS_CONTAINED, "sandbox.port.remove",
+      sandbox_remove_port, .subject = "host" },
+
+    { "GET", "/v1/snapshots", CLASS_READ, NULL, snapshot_list },
+    { "POST", "/v1/snapshots", CLASS_CONTAINED, "snapshot.create", snapshot_create },
+    { "PUT", SNAPSHOT, CLASS_CONTAINED, "snapshot.import", .handler = serve_import,
+      .raw_body = true },
+    { "DELETE", SNAPSHOT, CLASS_DESTRUCTIVE, "snapshot.remove", snapshot_remove },
+    { "POST", SNAPSHOT "/seal", CLASS_CONTAINED, "snapshot.seal", snapshot_seal },
+    { "GET", SNAPSHOT "/export", CLASS_ESCALATING, "snapshot.export", .handler = serve_export },
+    { 0 },
+};
