@@ -10,9 +10,6 @@
 #include "cli/report.h"
 #include "cli/variables.h"
 #include "cli/workspace/load.h"
-#pragma weak network_options_apply
-#pragma weak network_print_denials
-#pragma weak network_send_secrets
 #pragma weak workspace_free
 #pragma weak workspace_load
 #pragma weak workspace_root

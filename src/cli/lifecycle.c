@@ -7,13 +7,6 @@
 #include "cli/network.h"
 #include "cli/print.h"
 #include "cli/report.h"
-#pragma weak network_options_apply
-#pragma weak network_print_denials
-#pragma weak network_send_secrets
-#pragma weak workspace_free
-#pragma weak workspace_load
-#pragma weak workspace_root
-#pragma weak workspace_survey
 
 static Table *new_sandbox_table(void)
 {
@@ -109,7 +102,7 @@ static json_t *suspend_one(const char *name, const json_t *args, GError **error)
 static json_t *wake(const char *name, const char *suffix, const json_t *args, GError **error)
 {
     g_autoptr(json_t) sandbox = client_call_sandbox("POST", name, suffix, args, error);
-    return sandbox && (!network_send_secrets || network_send_secrets(sandbox, error)) ? g_steal_pointer(&sandbox) : NULL;
+    return sandbox && network_send_secrets(sandbox, error) ? g_steal_pointer(&sandbox) : NULL;
 }
 
 static json_t *start_one(const char *name, const json_t *args, GError **error)

@@ -6,13 +6,6 @@
 #include "cli/create.h"
 #include "cli/print.h"
 #include "cli/session.h"
-#pragma weak network_options_apply
-#pragma weak network_print_denials
-#pragma weak network_send_secrets
-#pragma weak workspace_free
-#pragma weak workspace_load
-#pragma weak workspace_root
-#pragma weak workspace_survey
 
 static const char *const default_shell[] = {
     "sh", "-c", "command -v bash >/dev/null && exec bash -l; exec sh -l", NULL
@@ -93,8 +86,7 @@ static bool run_run(Invocation *call, GError **error)
         print_line("%s", name);
         return true;
     }
-    if (network_print_denials)
-        network_print_denials(name);
+    network_print_denials(name);
     if (remove)
         remove_unless_it_has_work(sandbox);
     else

@@ -10,13 +10,6 @@
 #include "cli/network.h"
 #include "cli/print.h"
 #include "cli/report.h"
-#pragma weak network_options_apply
-#pragma weak network_print_denials
-#pragma weak network_send_secrets
-#pragma weak workspace_free
-#pragma weak workspace_load
-#pragma weak workspace_root
-#pragma weak workspace_survey
 
 static bool run_create(Invocation *call, GError **error)
 {

@@ -106,13 +106,13 @@ static bool serve_request(const Service *service, const Caller *caller, HttpConn
     return sent && !request.upgraded && http_body_was_read(connection) && http_keeps_alive(head);
 }
 
-void serve_connection(const Service *service, int fd)
+void service_serve(const Service *service, int fd)
 {
     Caller caller;
     g_autoptr(GError) error = NULL;
     if (!gate_identify(&service->gate, fd, &caller, &error) ||
         !gate_admit(&service->gate, &caller, &error)) {
-        serve_refusal(fd, error);
+        service_refuse(fd, error);
         return;
     }
     HttpSocket socket = { .fd = fd };
@@ -121,7 +121,7 @@ void serve_connection(const Service *service, int fd)
         continue;
 }
 
-void serve_refusal(int fd, const GError *reason)
+void service_refuse(int fd, const GError *reason)
 {
     HttpSocket socket = { .fd = fd, .idle_ms = REFUSAL_TIMEOUT_MS };
     g_autoptr(HttpConnection) connection = http_connection_new(http_socket_transport(&socket));

@@ -10,6 +10,6 @@ typedef struct {
 } Service;
 
 /* Returns when the connection is of no more use. Borrows `fd`. */
-void serve_connection(const Service *service, int fd);
+void service_serve(const Service *service, int fd);
 /* Answers with `reason`, without waiting for a request. */
-void serve_refusal(int fd, const GError *reason);
+void service_refuse(int fd, const GError *reason);

@@ -51,7 +51,7 @@ static bool leave(Server *server)
 static void *serve_visit(void *data)
 {
     g_autofree Visit *visit = data;
-    serve_connection(visit->server->service, visit->fd);
+    service_serve(visit->server->service, visit->fd);
     fd_close(&visit->fd);
     /* An idle daemon should be small, however busy it has been. */
     if (leave(visit->server))
@@ -88,7 +88,7 @@ void server_accept(Server *server, int listener)
          "the daemon cannot serve more connections at once (its limit is %d)\nTry again when some "
          "commands have ended.",
          MAX_CONNECTIONS);
-    serve_refusal(fd, error);
+    service_refuse(fd, error);
     fd_close(&fd);
 }
 
