@@ -90,8 +90,7 @@ EgressVerdict egress_names_judge(const EgressNames *names, const EgressPolicy *p
                                  const EgressTarget *target)
 {
     EgressTarget candidate = *target;
-    candidate.name = NULL;
-    EgressVerdict first = egress_judge(policy, &candidate);
+    EgressVerdict first = { 0 };
     for (unsigned i = names->bindings->len; i-- > 0;) {
         const Binding *binding = &g_array_index(names->bindings, Binding, i);
         if (binding->address != target->address)
@@ -103,5 +102,6 @@ EgressVerdict egress_names_judge(const EgressNames *names, const EgressPolicy *p
         if (!first.name)
             first = verdict;
     }
-    return first;
+    candidate.name = NULL;
+    return first.name ? first : egress_judge(policy, &candidate);
 }

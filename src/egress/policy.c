@@ -6,6 +6,8 @@
 struct EgressPolicy {
     EgressMode mode;
     size_t count;
+    /* For each rule: the hash of its exact name, or 0. Most rules are passed over by this alone. */
+    uint32_t name_hashes[EGRESS_MAX_RULES];
     EgressRule rules[];
 };
 
@@ -42,6 +44,8 @@ EgressPolicy *egress_policy_new(const char *mode, const char *const *rules, GErr
         EgressRule *rule = &policy->rules[policy->count];
         if (!egress_rule_parse(rules[i], rule, error))
             return NULL;
+        policy->name_hashes[policy->count] =
+            rule->kind == EGRESS_RULE_NAME ? g_str_hash(rule->name) : 0;
         policy->count += !has_rule(policy, rule);
     }
     return g_steal_pointer(&policy);
@@ -170,9 +174,11 @@ static EgressVerdict judge_place(const EgressPolicy *policy, const EgressTarget 
     EgressVerdict verdict = decided(reason_without_rule(target, class), target->name);
     if (policy->mode == EGRESS_ANY && verdict.reason == EGRESS_NOT_LISTED)
         return decided(EGRESS_ALLOWED, target->name);
+    uint32_t name_hash = target->name ? g_str_hash(target->name) : 0;
     for (size_t i = 0; i < policy->count; i++) {
         const EgressRule *rule = &policy->rules[i];
-        if (!rule_covers(rule, target, class))
+        if ((policy->name_hashes[i] && policy->name_hashes[i] != name_hash) ||
+            !rule_covers(rule, target, class))
             continue;
         if (!rule_has_port(rule, target)) {
             if (verdict.reason != EGRESS_ALLOWED)
