@@ -1,0 +1,1 @@
+"""Benchmarks. Each figure is a ratio to a baseline taken in the same run."""
