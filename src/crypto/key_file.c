@@ -47,6 +47,14 @@ static void unlocking_wipe(Unlocking *unlocking)
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Unlocking, unlocking_wipe)
 
+/* OpenSSL copes with CRLF and a BOM, but not with CR alone. */
+static void replace_lone_returns(PemText *text)
+{
+    for (size_t i = 0; i < text->size; i++)
+        if (text->bytes[i] == '\r' && text->bytes[i + 1] != '\n')
+            text->bytes[i] = '\n';
+}
+
 /* To its end and not by its size, so that a key can come through a pipe. */
 static bool read_pem(const char *path, PemText *text, GError **error)
 {
@@ -60,8 +68,12 @@ static bool read_pem(const char *path, PemText *text, GError **error)
     while (text->size <= KEY_MAX_FILE_SIZE) {
         ssize_t size = fd_read_some(fd, text->bytes + text->size, sizeof text->bytes - text->size,
                                     DEADLINE_NEVER);
-        if (size <= 0)
-            return size == 0 || fail_errno(error, "reading %s", path);
+        if (size < 0)
+            return fail_errno(error, "reading %s", path);
+        if (size == 0) {
+            replace_lone_returns(text);
+            return true;
+        }
         text->size += (size_t)size;
     }
     return fail(error, "key.too_large", "%s is over %d bytes, so it is not a key\nCheck the path.",

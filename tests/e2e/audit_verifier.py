@@ -8,7 +8,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-MEMBERS = "v log key seq time actor_kind actor action target status detail refs prev mac".split()
+EVENT = ["time", "actor_kind", "actor", "action", "target", "status"]
+MEMBERS = ["v", "log", "key", "seq", *EVENT, "detail", "refs", "prev", "mac"]
 KEY = rb'\{"v":1,"log":"([0-9a-f]{32})","key":"([0-9a-f]{16})","secret":"([0-9a-f]{64})"\}\n'
 TIP = (
     rb'\{"v":1,"log":"(\w+)","key":"(\w+)","seq":(\d+),"entry":"(\w+)","first":(1),'

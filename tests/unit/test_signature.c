@@ -180,6 +180,9 @@ static void test_files(const void *type_name)
     g_autoptr(Key) from_windows =
         key_parse_public(g_string_prepend(mailed, "\xef\xbb\xbf")->str, NULL);
     g_assert_cmpstr(key_id(from_windows), ==, key_id(key));
+    g_assert_true(file_replace(public_path, g_strdelimit(pem, "\n", '\r'), strlen(pem), NULL));
+    g_autoptr(Key) with_returns = key_load_public(public_path, NULL);
+    g_assert_cmpstr(key_id(with_returns), ==, key_id(key));
 }
 
 static void test_passphrase(void)
