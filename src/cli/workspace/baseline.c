@@ -183,7 +183,7 @@ bool tree_sink_array(void *context, const void *bytes, size_t size)
     return true;
 }
 
-static bool write_records(GTree *map, TreeOut *out)
+bool versions_write(GTree *map, TreeOut *out)
 {
     for (GTreeNode *node = g_tree_node_first(map); node; node = g_tree_node_next(node)) {
         const Version *version = g_tree_node_value(node);
@@ -209,7 +209,7 @@ GBytes *baseline_format(const Baseline *baseline)
     tree_out_begin(&out, tree_sink_array, bytes);
     if (!baseline_write_notes(baseline, &out) ||
         (baseline->has_git && !tree_out_note(&out, NOTE_GIT, "")) ||
-        !write_records(baseline->versions, &out) || !write_records(baseline->left_out, &out) ||
+        !versions_write(baseline->versions, &out) || !versions_write(baseline->left_out, &out) ||
         !tree_out_end(&out))
         return NULL;
     return g_byte_array_free_to_bytes(g_steal_pointer(&bytes));

@@ -65,5 +65,8 @@ Baseline *baseline_parse(GBytes *bytes, GError **error);
 /* NULL if it is past the limits of a tree stream. */
 GBytes *baseline_format(const Baseline *baseline);
 
+/* A record for each path in `map`; a NULL version is a path that was left out. */
+MUST_USE bool versions_write(GTree *map, TreeOut *out);
+
 /* A TreeSink that appends to a GByteArray. */
 TreeSink tree_sink_array;
