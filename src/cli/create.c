@@ -10,10 +10,6 @@
 #include "cli/report.h"
 #include "cli/variables.h"
 #include "cli/workspace/load.h"
-#pragma weak workspace_free
-#pragma weak workspace_load
-#pragma weak workspace_root
-#pragma weak workspace_survey
 
 #define NOT_GIVEN UINT64_MAX
 
