@@ -5,7 +5,7 @@
 #include "cli/print.h"
 #include "cli/report.h"
 
-#define SHORT_DIGEST_LENGTH 12
+#define SHORT_DIGEST_LENGTH ((int)sizeof "sha256:0123456789ab" - 1)
 
 static Table *new_image_table(void)
 {
