@@ -22,8 +22,6 @@ static const char *find_conflict(const CreateOptions *o)
         return "--live shares the whole folder, so it cannot go with --copy or --exclude";
     if (o->from && (o->workspace || o->live || shapes_copy || o->kit))
         return "a snapshot brings its own files, so --from cannot go with a workspace or a kit";
-    if (o->keep_secrets && !o->from)
-        return "--keep-secrets goes only with --from";
     return NULL;
 }
 
@@ -35,8 +33,6 @@ bool create_parse(Invocation *call, CreateOptions *o, const Option *own, size_t 
         { "kit", 0, OPTION_TEXT, &o->kit, "KIT", "A ready-made agent; see `kosa8 kit ls`" },
         { "image", 0, OPTION_TEXT, &o->image, "IMAGE", "Its files (default: base)" },
         { "from", 0, OPTION_TEXT, &o->from, "SNAPSHOT", "Begin as this snapshot" },
-        { "keep-secrets", 0, OPTION_FLAG, &o->keep_secrets, NULL,
-          "With --from: send the secrets that it used" },
         { "cpus", 0, OPTION_COUNT, &o->cpus, "N", "Virtual CPUs (default 2)" },
         { "memory", 'm', OPTION_SIZE, &o->memory, "SIZE", "Memory (default 1g)" },
         { "disk", 0, OPTION_SIZE, &o->disk, "SIZE", "The most disk it may fill (default 32g)" },
@@ -141,7 +137,7 @@ static bool add_workspace(json_t *request, const CreateOptions *options, Workspa
     return *ret_copy && args_set_text(request, "workspace", workspace_root(*ret_copy), error);
 }
 
-/* Without one, a sandbox from a snapshot keeps the snapshot's network. */
+/* Without one, a sandbox from a snapshot keeps the snapshot's network, and gets no secret. */
 static bool asks_for_network(const CreateOptions *options)
 {
     const NetworkOptions *network = &options->network;
@@ -152,8 +148,7 @@ static bool furnish(const CreateOptions *options, const json_t *sandbox, Workspa
                     GError **error)
 {
     const char *name = json_get_string(sandbox, "name");
-    bool gets_secrets = asks_for_network(options) || options->keep_secrets;
-    return (!gets_secrets || network_send_secrets(sandbox, error)) &&
+    return (!asks_for_network(options) || network_send_secrets(sandbox, error)) &&
            (!copy || workspace_load(copy, name, error));
 }
 

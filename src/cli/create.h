@@ -8,7 +8,7 @@ typedef struct {
     const char *name, *image, *from, *kit, *classification;
     uint64_t cpus, memory, disk;
     int64_t ttl_ms;
-    bool fresh_boot, keep_secrets;
+    bool fresh_boot;
     const char *const *variables, *const *variable_files, *const *ports;
     const char *workspace;
     bool no_workspace, live;

@@ -102,7 +102,8 @@ static bool run_restore(Invocation *call, GError **error)
     RestoreOptions given = { 0 };
     const Option options[] = {
         { "yes", 'y', OPTION_FLAG, &given.yes, NULL, "Do not ask" },
-        { "keep-secrets", 0, OPTION_FLAG, &given.keep_secrets, NULL, "Give it its secrets" },
+        { "keep-secrets", 0, OPTION_FLAG, &given.keep_secrets, NULL,
+          "Let an existing sandbox keep its secrets" },
         { "disk-only", 0, OPTION_FLAG, &given.disk_only, NULL,
           "Only the files, with no processes" },
         { 0 },
