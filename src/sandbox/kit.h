@@ -5,6 +5,7 @@
 
 #define KIT_MAX_SIZE (256 << 10)
 #define KIT_INTEGRITY_SIZE 64
+#define KIT_DEFAULT_IMAGE "base"
 
 typedef struct Kit Kit;
 
