@@ -1,11 +1,12 @@
 # `make` builds the programs into build/bin and what they need into build/share/kosa8.
 SHARE := build/share/kosa8
 KERNEL := build/kernel/$(shell echo '$(KOSA8_KERNEL)' | cksum | cut -d' ' -f1).stamp
-
 ISOLATED := /usr/bin/python3 -I tests/e2e/harness/isolate.py /usr/bin/python3
 PYTEST := $(ISOLATED) -m pytest
+FUZZ_SECONDS := 60
 
-.PHONY: all deps test-deps programs assets e2e soak bench clean
+.PHONY: all deps test-deps programs assets tools demo lint unit fuzz e2e test test-quick \
+	test-agents test-kvm soak bench clean
 .NOTPARALLEL:
 .DELETE_ON_ERROR:
 MAKEFLAGS += --no-builtin-rules --no-print-directory --silent
@@ -20,7 +21,7 @@ programs: deps
 	scripts/place-programs.sh
 
 assets: $(KERNEL) $(SHARE)/images/busybox.squashfs $(SHARE)/images/base.squashfs \
-	$(if $(wildcard src/guest/main.c),$(SHARE)/initramfs.cpio)
+	$(SHARE)/initramfs.cpio
 
 $(KERNEL): scripts/guest/kernel.sh $(wildcard $(KOSA8_KERNEL)) | deps
 	rm -rf build/kernel
@@ -40,13 +41,45 @@ $(SHARE)/images/%.squashfs: scripts/guest/%.sh | deps
 test-deps:
 	scripts/deps.sh build test
 
-e2e: test-deps all
+tools: all
+	scripts/compile.sh build/obj tools
+	scripts/place-programs.sh
+
+demo: all
+	scripts/demo.sh
+
+lint: deps
+	scripts/deps.sh lint
+	scripts/lint.sh $(ARGS)
+
+unit: test-deps
+	scripts/unit.sh $(ARGS)
+
+fuzz: deps
+	scripts/deps.sh fuzz
+	scripts/fuzz.sh $(FUZZ_SECONDS) $(ARGS)
+
+# Kits are fetched first, since the tests have no route to a registry.
+e2e: test-deps tools
+	build/bin/kosa8 kit fetch claude
 	$(PYTEST) -m 'not soak and not agents' $(ARGS)
 
-soak: test-deps all
+test: lint unit e2e
+
+test-quick: test-deps unit tools
+	$(PYTEST) -m quick $(ARGS)
+
+test-agents: test-deps tools
+	build/bin/kosa8 kit fetch kits/*.yaml
+	$(PYTEST) -m agents $(ARGS)
+
+test-kvm: test-deps tools
+	scripts/test-kvm.sh
+
+soak: test-deps tools
 	$(PYTEST) -m soak $(ARGS)
 
-bench: test-deps all
+bench: test-deps tools
 	scripts/deps.sh bench
 	$(ISOLATED) -m bench $(ARGS)
 

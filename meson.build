@@ -15,6 +15,9 @@ add_project_arguments(
   '-fstack-protector-strong', '-fstack-clash-protection',
   sanitized ? '-fno-sanitize-recover=all' : '-D_FORTIFY_SOURCE=2',
   language: 'c')
+if get_option('libfuzzer')
+  add_project_arguments('-fsanitize=fuzzer-no-link', '-Wno-missing-prototypes', language: 'c')
+endif
 add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'c')
 
 src = include_directories('src')
@@ -60,8 +63,29 @@ if fs.exists('src/guest/main.c')
 endif
 alias_target('programs', built)
 
-foreach path : run_command('sh', '-c', 'ls tests/unit/test_*.c', check: false).stdout().split()
+list_files = ['sh', '-c', 'ls $0 2>/dev/null || true']
+
+# Programs that tests and benchmarks run.
+tools = [archive]
+foreach path : run_command(list_files, 'tests/tools/*.c bench/*.c', check: true).stdout().split()
+  tools += executable(fs.stem(path), path, dependencies: kosa8, build_by_default: false)
+endforeach
+alias_target('tools', tools)
+
+tests = meson.project_source_root() / 'tests'
+test_environment = {'G_SLICE': 'always-malloc', 'G_TEST_SRCDIR': tests}
+foreach path : run_command(list_files, 'tests/unit/test_*.c', check: true).stdout().split()
   test(fs.stem(path), executable(fs.stem(path), path, dependencies: kosa8),
-       env: {'G_SLICE': 'always-malloc', 'G_TEST_SRCDIR': meson.project_source_root() / 'tests'},
-       protocol: 'tap', timeout: 300)
+       env: test_environment, protocol: 'tap', timeout: 300)
+endforeach
+
+foreach path : run_command(list_files, 'tests/fuzz/fuzz_*.c', check: true).stdout().split()
+  name = fs.stem(path).substring(5)
+  if get_option('libfuzzer')
+    executable('fuzz_' + name, path, dependencies: kosa8, link_args: '-fsanitize=fuzzer')
+  else
+    replay = executable('replay_' + name, path, 'tests/fuzz/replay.c', dependencies: kosa8,
+                        c_args: '-Wno-missing-prototypes')
+    test('replay_' + name, replay, args: tests / 'fuzz/corpus' / name, env: test_environment)
+  endif
 endforeach

@@ -6,7 +6,7 @@ folder=$1 target=$2
 shift 2
 
 # meson.build finds the sources itself, so it must run again when the set of them changes.
-inputs=$(find src tests -name '*.c' 2>/dev/null | sort || true; echo "$@")
+inputs=$(find src tests bench -name '*.c' 2>/dev/null | sort || true; echo "$@")
 if [ ! -f "$folder/build.ninja" ] || [ "$inputs" != "$(cat "$folder/inputs" 2>/dev/null)" ]; then
     [ ! -f "$folder/build.ninja" ] || set -- --reconfigure "$@"
     log=$(meson setup "$@" "$folder" 2>&1) || die "meson failed" "$log"

@@ -1,5 +1,6 @@
 #!/bin/bash
 # deps.sh LIST...: installs the Debian packages in scripts/packages/LIST that are missing.
+# An entry COMMAND?PACKAGE is wanted only if the host has no such command from elsewhere.
 source scripts/lib.sh
 
 if ! command -v apt-get >/dev/null; then
@@ -7,7 +8,14 @@ if ! command -v apt-get >/dev/null; then
     exit
 fi
 
-mapfile -t wanted < <(cd scripts/packages && sed 's/#.*//' "$@" | grep -o '[^ ]\+' | sort -u)
+wanted_packages() {
+    local entry
+    while read -r entry; do
+        [[ $entry == *\?* ]] && command -v "${entry%\?*}" >/dev/null || echo "${entry#*\?}"
+    done < <(cd scripts/packages && sed 's/#.*//' "$@" | grep -o '[^ ]\+')
+}
+
+mapfile -t wanted < <(wanted_packages "$@" | sort -u)
 installed=$(dpkg-query -W -f '${db:Status-Status} ${Package}\n' "${wanted[@]}" 2>/dev/null |
     sed -n 's/^installed //p' | sort -u || true)
 mapfile -t missing < <(printf '%s\n' "${wanted[@]}" | comm -23 - <(echo "$installed"))

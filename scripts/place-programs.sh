@@ -14,3 +14,7 @@ update build/obj/kosa8-guestd build/share/kosa8/kosa8-guestd
 for kit in kits/*.yaml; do
     update "$kit" "build/share/kosa8/$kit"
 done
+for source in tests/tools/*.c bench/*.c; do
+    name=${source##*/}
+    update "build/obj/${name%.c}" "build/tools/${name%.c}"
+done
