@@ -42,18 +42,31 @@ bool variables_assign(json_t *variables, const char *assignment, GError **error)
     return set_variable(variables, name, equals ? equals + 1 : NULL, error);
 }
 
+/* As in a shell, a # begins a comment only after a space. */
+static void cut_comment(char *text)
+{
+    for (char *at = text; *at; at++)
+        if (g_ascii_isspace(at[0]) && at[1] == '#')
+            at[1] = '\0';
+    g_strstrip(text);
+}
+
 static bool unquote(char **value, GError **error)
 {
-    char quote = **value;
-    if (quote != '"' && quote != '\'')
+    char *start = *value + strspn(*value, " \t");
+    if (*start != '"' && *start != '\'') {
+        cut_comment(*value);
         return true;
-    size_t length = strlen(*value);
-    if (length < 2 || (*value)[length - 1] != quote)
+    }
+    char *end = strchr(start + 1, *start);
+    if (end)
+        cut_comment(end + 1);
+    if (!end || end[1] != '\0')
         return fail(error, "env.invalid",
-                    "a quoted value must end where its line does\nPass a value of several lines "
-                    "with -e, and put a comment on a line of its own.");
-    (*value)[length - 1] = '\0';
-    ++*value;
+                    "a quoted value must end at its next quote, on the same line\nUse the other "
+                    "kind of quote around it, or pass it with -e.");
+    *end = '\0';
+    *value = start + 1;
     return true;
 }
 
@@ -65,10 +78,10 @@ static bool read_line(json_t *variables, char *line, GError **error)
     if (g_str_has_prefix(line, "export "))
         line += strlen("export ");
     char *value = strchr(line, '=');
-    if (value) {
+    if (value)
         *value++ = '\0';
-        g_strchug(value);
-    }
+    else
+        cut_comment(line);
     return (!value || unquote(&value, error)) &&
            set_variable(variables, g_strstrip(line), value, error);
 }

@@ -96,15 +96,15 @@ static char *read_variables(const char *text)
 static void test_variable_files(void)
 {
     static const char *const same[] = {
-        "A=1\nB=x = #y\nFROM_HOST=h\n",
+        "A=1\nB=x =#y\nFROM_HOST=h\n",
         "\xef\xbb\xbf"
-        "A=1\r\n\r\n# note\r\nB=x = #y\r\nFROM_HOST",
-        "A=0\n  export A = '1'  \n\tB=\"x = #y\"\nFROM_HOST\n\n",
+        "A=1\t# one\r\n\r\n# note\r\nB=x =#y\r\nFROM_HOST",
+        "A=0\n  export A = '1'  # one\n\tB=\"x =#y\"\nFROM_HOST\n\n",
     };
     g_setenv("FROM_HOST", "h", TRUE);
     for (size_t i = 0; i < G_N_ELEMENTS(same); i++) {
         g_autofree char *variables = read_variables(same[i]);
-        g_assert_cmpstr(variables, ==, "{\"A\":\"1\",\"B\":\"x = #y\",\"FROM_HOST\":\"h\"}");
+        g_assert_cmpstr(variables, ==, "{\"A\":\"1\",\"B\":\"x =#y\",\"FROM_HOST\":\"h\"}");
     }
     static const char *const bad[] = { "A=1\nhunter2\n", "A=1\nB=\"hunter2\n", "A=1\n=hunter2\n",
                                        "A=1\nmy hunter2=x\n" };
