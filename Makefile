@@ -74,7 +74,7 @@ test-agents: test-deps tools
 	$(PYTEST) -m agents $(ARGS)
 
 test-kvm: test-deps tools
-	scripts/test-kvm.sh
+	scripts/test-kvm.sh $(ARGS)
 
 soak: test-deps tools
 	$(PYTEST) -m soak $(ARGS)

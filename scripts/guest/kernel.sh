@@ -6,6 +6,8 @@ source scripts/lib.sh
 REQUIRED_MODULES=(virtio_mmio virtio_blk virtio_net virtio_console crc32c_generic ext4 squashfs
     overlay inet_diag tcp_diag)
 OPTIONAL_MODULES=(virtio_scsi sd_mod 9pnet_virtio 9p)
+# For the machine that test-kvm.sh nests in. No sandbox gets them.
+NESTING_MODULES=(virtio_pci kvm_amd veth)
 
 field() {
     apt-cache --no-all-versions show "$1" 2>/dev/null | sed -n "s/^$2: //p" || true
@@ -70,6 +72,7 @@ build() {
     declare -A copied=()
     copy_modules out/modules "${REQUIRED_MODULES[@]}"
     copy_modules out/modules/optional "${OPTIONAL_MODULES[@]}"
+    copy_modules out/nesting "${NESTING_MODULES[@]}"
 }
 
 if [[ ${KOSA8_KERNEL:-} == *.deb ]]; then
@@ -80,6 +83,6 @@ else
     key=$({ cat "$0" && echo "$package" && field "$package" Version; } | recipe_key)
 fi
 entry=$(cached "kernel-$key" build "$package")
-rm -rf "$1/modules"
+rm -rf "$1/modules" "$1/nesting"
 place "$entry/vmlinux" "$1/vmlinux"
-cp -r "$entry/modules" "$1/modules"
+cp -r "$entry/modules" "$entry/nesting" "$1"

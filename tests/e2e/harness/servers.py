@@ -34,17 +34,14 @@ class TcpServer:
                 threading.Thread(target=self._run, args=(connection,), daemon=True).start()
 
     def _run(self, connection):
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        if self._tls:
-            connection = self._tls.wrap_socket(
-                connection, server_side=True, do_handshake_on_connect=False
-            )
-        self._open.add(connection)
-        with contextlib.suppress(OSError), connection:
+        with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+            stack.enter_context(connection)
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             if self._tls:
-                connection.do_handshake()
+                connection = stack.enter_context(self._tls.wrap_socket(connection, True))
+            self._open.add(connection)
+            stack.callback(self._open.discard, connection)
             self.serve(connection)
-        self._open.discard(connection)
 
     def serve(self, connection):
         self.handler(connection)
