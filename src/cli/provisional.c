@@ -3,10 +3,13 @@
 #include <errno.h>
 #include <semaphore.h>
 #include <signal.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "cli/client.h"
 #include "cli/print.h"
+
+#define QUIET_SECONDS 3
 
 static const int signals[] = { SIGINT, SIGTERM, SIGHUP };
 
@@ -15,6 +18,7 @@ static struct {
     GPtrArray *names;
     GThread *watcher;
     sem_t woken;
+    gint answered; /* atomic: the daemon has answered the first request */
     struct sigaction before[G_N_ELEMENTS(signals)];
 } state;
 
@@ -54,10 +58,23 @@ static void die_if_interrupted(void)
     _exit(128 + caught);
 }
 
-static void *watch(void *unused)
+/* A person should not wonder whether we have hung. */
+static void wait_until_woken(void)
 {
+    struct timespec end;
+    clock_gettime(CLOCK_MONOTONIC, &end);
+    end.tv_sec += QUIET_SECONDS;
+    if (sem_clockwait(&state.woken, CLOCK_MONOTONIC, &end) == 0)
+        return;
+    if (errno == ETIMEDOUT && !g_atomic_int_get(&state.answered) && isatty(STDERR_FILENO))
+        print_notice("still working; the first sandbox of each size or image takes the longest");
     while (sem_wait(&state.woken) < 0)
         continue;
+}
+
+static void *watch(void *unused)
+{
+    wait_until_woken();
     if (caught) {
         print_notice("interrupted; removing what was made so far");
         g_mutex_lock(&state.lock);
@@ -91,6 +108,7 @@ json_t *provisional_make(const char *path, const json_t *args, GError **error)
     if (!state.watcher)
         begin_watching();
     json_t *result = client_call("POST", path, args, error);
+    g_atomic_int_set(&state.answered, 1);
     const json_t *several = json_object_get(result, "sandboxes");
     for (size_t i = 0; i < json_array_size(several); i++)
         add_name(json_array_get(several, i));

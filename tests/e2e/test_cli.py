@@ -89,6 +89,8 @@ def test_every_command_has_help_with_an_example(empty_kosa8):
         ("create a --workspace /nothing", 1, "/nothing"),
         ("create a --secret NOT_SET_HERE@a.test", 1, "NOT_SET_HERE"),
         ("run --no-workspace --image nothing true", 125, "image.not_found"),
+        ("run --no-workspace --kit claude", 125, "ANTHROPIC_API_KEY"),
+        ("run --no-workspace --kit nothing", 125, "kit.not_found"),
         ("run --no-workspace -d --rm true", 2, "--ttl"),
         ("inspect nothing", 1, "sandbox.not_found"),
         ("explore nothing", 2, "nothing to try"),

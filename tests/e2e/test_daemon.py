@@ -80,6 +80,14 @@ def test_a_second_daemon_is_refused(empty_kosa8):
     assert empty_kosa8.daemon_pid() == pid
 
 
+def test_a_route_without_a_class_stops_it_starting(empty_kosa8):
+    program, env = ROOT / "build/tools/classless_daemon", {"KOSA8_HOME": empty_kosa8.home}
+    ran = subprocess.run([program], env=env, capture_output=True, timeout=30, check=False)
+    assert ran.returncode == 1
+    assert b"POST /v1/system/prune has no class" in ran.stderr
+    assert not (empty_kosa8.home / "kosa8.sock").exists()
+
+
 def test_a_long_relative_home(tmp_path):
     relative = Path("a home") / ("x" * 200)
     kosa8 = Kosa8(tmp_path / relative)
@@ -94,7 +102,9 @@ def test_a_long_relative_home(tmp_path):
 def test_keeps_nothing_of_the_command_that_started_it(empty_kosa8, tmp_path):
     env = {"ANTHROPIC_API_KEY": "hunter2", "KOSA8_KEY_PASSPHRASE": "hunter2"}
     with open(tmp_path / "held", "w") as held:
-        first = empty_kosa8.popen("ls", env=env, cwd=tmp_path, stdout=held, pass_fds=[held.fileno()])
+        first = empty_kosa8.popen(
+            "ls", env=env, cwd=tmp_path, stdout=held, pass_fds=[held.fileno()]
+        )
         assert first.wait() == 0
     pid = empty_kosa8.daemon_pid()
     process = Path(f"/proc/{pid}")
@@ -117,7 +127,9 @@ def test_ends_when_its_home_is_deleted(empty_kosa8):
 
 def test_start_up_errors_reach_the_user(empty_kosa8, tmp_path):
     (tmp_path / "file").touch()
-    assert "KOSA8_HOME" in empty_kosa8("ls", env={"KOSA8_HOME": tmp_path / "file/x"}, check=1).stderr
+    assert (
+        "KOSA8_HOME" in empty_kosa8("ls", env={"KOSA8_HOME": tmp_path / "file/x"}, check=1).stderr
+    )
 
     empty_kosa8("daemon", "start")
     empty_kosa8("daemon", "stop")
