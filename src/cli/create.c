@@ -20,6 +20,8 @@ static const char *find_conflict(const CreateOptions *o)
         return "--no-workspace cannot go with --workspace, --live, --copy or --exclude";
     if (o->live && shapes_copy)
         return "--live shares the whole folder, so it cannot go with --copy or --exclude";
+    if (o->kit_trust && !o->kit)
+        return "--kit-trust goes only with --kit";
     if (o->from && (o->workspace || o->live || shapes_copy || o->kit))
         return "a snapshot brings its own files, so --from cannot go with a workspace or a kit";
     return NULL;
@@ -31,6 +33,8 @@ bool create_parse(Invocation *call, CreateOptions *o, const Option *own, size_t 
     const Option shared[] = {
         { "name", 0, OPTION_TEXT, &o->name, "SANDBOX", "Its name (default: a new one)" },
         { "kit", 0, OPTION_TEXT, &o->kit, "KIT", "A ready-made agent; see `kosa8 kit ls`" },
+        { "kit-trust", 0, OPTION_TEXT, &o->kit_trust, "KEY.pub",
+          "Refuse the kit unless this key signed it" },
         { "image", 0, OPTION_TEXT, &o->image, "IMAGE", "Its files (default: base)" },
         { "from", 0, OPTION_TEXT, &o->from, "SNAPSHOT", "Begin as this snapshot" },
         { "cpus", 0, OPTION_COUNT, &o->cpus, "N", "Virtual CPUs (default 2)" },
@@ -152,12 +156,24 @@ static bool furnish(const CreateOptions *options, const json_t *sandbox, Workspa
            (!copy || workspace_load(copy, name, error));
 }
 
-json_t *create_sandbox(const CreateOptions *options, GError **error)
+static bool add_kit_and_network(json_t *request, const CreateOptions *options, Kit **ret_kit,
+                                GError **error)
+{
+    if (options->kit) {
+        *ret_kit = kit_prepare(options->kit, options->kit_trust, request, error);
+        if (!*ret_kit)
+            return false;
+    }
+    return !asks_for_network(options) || network_options_apply(&options->network, request, error);
+}
+
+json_t *create_sandbox(const CreateOptions *options, Kit **ret_kit, GError **error)
 {
     g_autoptr(Workspace) copy = NULL;
     g_autoptr(json_t) request = new_request(options, error);
-    if (!request || !add_workspace(request, options, &copy, error) ||
-        (asks_for_network(options) && !network_options_apply(&options->network, request, error)))
+    if (!request || !add_kit_and_network(request, options, ret_kit, error) ||
+        !add_workspace(request, options, &copy, error) ||
+        (*ret_kit && !kit_ensure_image(*ret_kit, request, error)))
         return NULL;
 
     g_autoptr(json_t) sandbox = provisional_make("/v1/sandboxes", request, error);
@@ -176,7 +192,8 @@ static bool run_create(Invocation *call, GError **error)
     CreateOptions options;
     if (!create_parse(call, &options, NULL, 1, error))
         return false;
-    g_autoptr(json_t) sandbox = create_sandbox(&options, error);
+    g_autoptr(Kit) kit = NULL;
+    g_autoptr(json_t) sandbox = create_sandbox(&options, &kit, error);
     return report_result(call, sandbox, "name");
 }
 

@@ -2,10 +2,11 @@
 #pragma once
 
 #include "cli/command.h"
+#include "cli/kit.h"
 #include "cli/network.h"
 
 typedef struct {
-    const char *name, *image, *from, *kit, *classification;
+    const char *name, *image, *from, *kit, *kit_trust, *classification;
     uint64_t cpus, memory, disk;
     int64_t ttl_ms;
     bool fresh_boot;
@@ -21,5 +22,6 @@ MUST_USE bool create_parse(Invocation *call, CreateOptions *options, const Optio
                            size_t max_args, GError **error);
 
 /* Everything that can be checked is checked before anything is made, and a failure or an interrupt
- * leaves nothing. Returns the daemon's description of the sandbox. */
-json_t *create_sandbox(const CreateOptions *options, GError **error);
+ * leaves nothing. Returns the daemon's description of the sandbox. *ret_kit is set if there is
+ * a kit, even after a failure, and the caller frees it. */
+json_t *create_sandbox(const CreateOptions *options, Kit **ret_kit, GError **error);

@@ -72,15 +72,17 @@ static bool run_run(Invocation *call, GError **error)
     if (!options.workspace && !options.no_workspace && !options.from)
         options.workspace = ".";
 
-    g_autoptr(json_t) sandbox = create_sandbox(&options, error);
+    g_autoptr(Kit) kit = NULL;
+    g_autoptr(json_t) sandbox = create_sandbox(&options, &kit, error);
     if (!sandbox)
         return false;
     const char *name = json_get_string(sandbox, "name");
-    bool has_command = call->guest_argv[0] != NULL;
-    command.argv = has_command ? call->guest_argv : default_shell;
-    choose_terminal(&command, wants_input, !has_command);
+    g_auto(GStrv) argv =
+        kit ? kit_argv(kit, call->guest_argv) : g_strdupv((char **)call->guest_argv);
+    command.argv = argv[0] ? (const char *const *)argv : default_shell;
+    choose_terminal(&command, wants_input, !call->guest_argv[0]);
     bool ran =
-        (command.detach && !has_command) || session_run(name, &command, &call->exit_status, error);
+        (command.detach && !argv[0]) || session_run(name, &command, &call->exit_status, error);
 
     if (command.detach && ran && call->exit_status == 0) {
         print_line("%s", name);
