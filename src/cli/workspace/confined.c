@@ -78,7 +78,8 @@ bool confined_finish(ConfinedJob *job, GError **error)
     int status = -1;
     while (waitpid(job->pid, &status, 0) < 0 && errno == EINTR)
         continue;
-    if (status == 0)
+    /* A job that only prints is done when its reader, such as a pager, has had enough. */
+    if (status == 0 || (job->access == CONFINE_READ && status == SIGPIPE))
         return true;
     if (!explained)
         return fail(error, "confine.failed", "a confined process ended early (status %d)", status);

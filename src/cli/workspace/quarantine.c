@@ -160,7 +160,8 @@ static void judge_paths(Branch *branch, const ChangeSet *set, Sensitive *sensiti
         const char *path = g_tree_node_key(node), *forbidden = changes_forbidden(set, path);
         const char *danger = sensitive_reason(sensitive, path, g_tree_node_value(node));
         /* A checkout overwrites an ignored file without a word. */
-        if (!danger && path_map_covering(set->baseline->left_out, path))
+        if (!danger && (path_map_covering(set->baseline->left_out, path) ||
+                        path_map_first(set->baseline->left_out, path)))
             danger = "the host's own was left out of the sandbox";
         if (!forbidden && (!danger || branch->held_path || sensitive_is_allowed(sensitive, path)))
             continue;
