@@ -187,7 +187,9 @@ def main() -> int:
         if os.environ.get("KOSA8_TEST_KEEP"):
             print(f"The run's files are in {stage}", file=sys.stderr)
         else:
-            subprocess.run(["sh", "-c", 'rm -rf "$0" || { chmod -R u+rwX "$0"; rm -rf "$0"; }', stage])
+            subprocess.run(
+                ["sh", "-c", 'rm -rf "$0" || { chmod -R u+rwX "$0"; rm -rf "$0"; }', stage]
+            )
 
 
 if __name__ == "__main__":
