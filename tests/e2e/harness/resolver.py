@@ -11,7 +11,7 @@ TYPE_A, NO_SUCH_NAME = 1, 3
 
 
 class Resolver:
-    """Answers from `records` (name to addresses) over UDP, and lists each name asked in `queries`."""
+    """Answers over UDP from `records` (name to addresses), and lists the names in `queries`."""
 
     def __init__(self, address):
         self.address = address

@@ -13,7 +13,7 @@ from . import outside
 
 
 class TcpServer:
-    """Calls handler(socket) on a thread for each connection, and lists the peers in `connections`."""
+    """Calls handler(socket) on a thread for each connection, and lists it in `connections`."""
 
     def __init__(self, name, address, port, handler, tls=None):
         self.name, self.address, self.handler = name, address, handler
