@@ -293,6 +293,7 @@ void jobs_note_exit(pid_t pid, int wait_status)
         if (job->process.pid != pid || job->exited)
             continue;
         job->exited = true;
+        job->kill_at = DEADLINE_NEVER; /* its process ID may be used again */
         job->end.signal = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0;
         job->end.status = job->end.signal ? 128 + job->end.signal : WEXITSTATUS(wait_status);
         if (is_attached(job))
