@@ -149,8 +149,12 @@ def run(report: Report) -> None:
             measure_checkpoint(kosa8.create("--memory", size), runs) for size in ("1g", "4g")
         )
         report.faster("Checkpoint, 25 MiB changed; against `migrate`", with_1_gib, base.save, 8)
-        report.faster("The same, with its bandwidth limit lifted", with_1_gib, base.save_unthrottled)
-        report.ratio("Checkpoint of 4 GiB; against 1 GiB", with_4_gib, with_1_gib, "ms", at_most=1.3)
+        report.faster(
+            "The same, with its bandwidth limit lifted", with_1_gib, base.save_unthrottled
+        )
+        report.ratio(
+            "Checkpoint of 4 GiB; against 1 GiB", with_4_gib, with_1_gib, "ms", at_most=1.3
+        )
 
         box = kosa8.create()
         rewinds = measure_rewind(box, runs)

@@ -33,7 +33,11 @@ class Report:
         print(f"| {work} | {ours} | {baseline} | {result} | {verdict} |", flush=True)
 
     def faster(
-        self, work: str, ours: Sequence[float], baseline: Sequence[float], times: float | None = None
+        self,
+        work: str,
+        ours: Sequence[float],
+        baseline: Sequence[float],
+        times: float | None = None,
     ) -> None:
         """Samples in milliseconds, where ours should be `times` faster."""
         ratio = statistics.median(baseline) / statistics.median(ours)

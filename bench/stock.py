@@ -23,16 +23,26 @@ class Stock:
     def __init__(self, like: Sandbox) -> None:
         argv = Path(f"/proc/{like.inspect()['pid']}/cmdline").read_text().split("\0")
         self.options = [
-            text for flag in ("-accel", "-cpu", "-smp", "-m") for text in argv[argv.index(flag) :][:2]
+            text
+            for flag in ("-accel", "-cpu", "-smp", "-m")
+            for text in argv[argv.index(flag) :][:2]
         ]
         self.options += ["-M", "microvm,acpi=on,rtc=on,pit=off,pic=off,x-option-roms=off"]
-        self.options += ["-kernel", str(SHARE / "vmlinux"), "-initrd", str(SHARE / "initramfs.cpio")]
+        self.options += [
+            "-kernel",
+            str(SHARE / "vmlinux"),
+            "-initrd",
+            str(SHARE / "initramfs.cpio"),
+        ]
         self.options += ["-append", like.exec("cat", "/proc/cmdline").stdout.strip()]
         self.folder = Path(tempfile.mkdtemp(prefix="stock"))
         self.empty_disk = self.folder / "empty.raw"
         lazy = "-Eassume_storage_prezeroed=1"
-        subprocess.run(["/usr/sbin/mkfs.ext4", "-q", lazy, self.empty_disk, "32G"], check=True,
-                       stdout=subprocess.DEVNULL)
+        subprocess.run(
+            ["/usr/sbin/mkfs.ext4", "-q", lazy, self.empty_disk, "32G"],
+            check=True,
+            stdout=subprocess.DEVNULL,
+        )
 
     def boot(self, netdev: str = USER_NETWORK) -> "StockMachine":
         """Returns once commands can run."""

@@ -129,11 +129,12 @@ void command_line_add_kernel(CommandLine *line, const Hypervisor *hypervisor, co
                      command_line_pass(line, console_fd));
     command_line_add(line, "-kernel", "%s", kernel);
     command_line_add(line, "-initrd", "%s", initramfs);
-    if (hypervisor->kvm)
-        command_line_add(line, "-append", "%s", kernel_options);
-    else
-        command_line_add(line, "-append", "%s tsc_early_khz=%u", kernel_options,
-                         hypervisor_tsc_khz());
+    /* Emulation translates code again at each new address, so randomising triples an exec's cost.
+     */
+    g_autofree char *emulated =
+        hypervisor->kvm ? NULL
+                        : g_strdup_printf(" norandmaps tsc_early_khz=%u", hypervisor_tsc_khz());
+    command_line_add(line, "-append", "%s%s", kernel_options, emulated ? emulated : "");
 }
 
 void command_line_add_incoming(CommandLine *line)

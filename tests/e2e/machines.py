@@ -67,7 +67,9 @@ def stored_record(kosa8, kind, key):
     kosa8("daemon", "stop")
     with contextlib.closing(sqlite3.connect(kosa8.home / "state.db")) as db, db:
         where = "WHERE kind = ? AND key = ?"
-        record = json.loads(db.execute(f"SELECT body FROM records {where}", (kind, key)).fetchone()[0])
+        record = json.loads(
+            db.execute(f"SELECT body FROM records {where}", (kind, key)).fetchone()[0]
+        )
         yield record
         db.execute(f"UPDATE records SET body = ? {where}", (json.dumps(record), kind, key))
 

@@ -17,7 +17,11 @@ def block(count):
 def faults(slot):
     at = slot * SIZE
     os.preadv(direct, [aligned], at)
-    copies = {"memory": memory[at : at + SIZE], "cache": os.pread(cached, SIZE, at), "disk": aligned[:]}
+    copies = {
+        "memory": memory[at : at + SIZE],
+        "cache": os.pread(cached, SIZE, at),
+        "disk": aligned[:],
+    }
     return [f"{name}:{slot}" for name, data in copies.items() if data != block(latest[slot])]
 
 

@@ -53,7 +53,9 @@ def test_a_page_that_became_zero_stays_zero(kosa8, new_sandbox):
     box.sh("dd if=/dev/urandom of=/dev/shm/file bs=64k count=16")
     kosa8("checkpoint", box)
     kosa8("rewind", box, "-y")
-    zeros = box.sh("dd if=/dev/zero of=/dev/shm/file bs=64k count=16 conv=notrunc; md5sum /dev/shm/file")
+    zeros = box.sh(
+        "dd if=/dev/zero of=/dev/shm/file bs=64k count=16 conv=notrunc; md5sum /dev/shm/file"
+    )
     kosa8("checkpoint", box)
     kosa8("rewind", box, "-y")
     assert box.sh("md5sum /dev/shm/file").stdout == zeros.stdout
@@ -119,8 +121,16 @@ def test_the_channel_survives_snapshots_under_traffic(kosa8, new_sandbox, rounds
     box = new_sandbox("--image", "busybox")
     for _ in range(rounds):
         with open("/dev/zero", "rb") as zeros:
-            stream = kosa8.popen("exec", "-i", box, "--", "cat", stdin=zeros, stdout=subprocess.PIPE,
-                                 stderr=subprocess.PIPE)
+            stream = kosa8.popen(
+                "exec",
+                "-i",
+                box,
+                "--",
+                "cat",
+                stdin=zeros,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+            )
         assert stream.stdout.read(100_000) == bytes(100_000)
         sink = subprocess.Popen(["cat"], stdin=stream.stdout, stdout=subprocess.DEVNULL)
         kosa8("checkpoint", box)
@@ -140,7 +150,9 @@ def test_deep_chains_are_merged_and_unused_layers_collected(private_kosa8):
         box.sh(f"echo {number} > ~/{number}; echo {number} >> /dev/shm/all; sync")
         kosa8("checkpoint", box)
     expected = "".join(f"{number}\n" for number in range(40))
-    read_all = "sync; echo 3 > /proc/sys/vm/drop_caches; cd /home/agent; cat $(seq 0 39) /dev/shm/all"
+    read_all = (
+        "sync; echo 3 > /proc/sys/vm/drop_caches; cd /home/agent; cat $(seq 0 39) /dev/shm/all"
+    )
     assert box.sh(read_all, user="root").stdout == 2 * expected
     assert "cannot" not in (kosa8.home / "kosa8d.log").read_text()
 

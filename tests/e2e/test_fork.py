@@ -79,7 +79,9 @@ def test_clones_are_reseeded_before_user_code_resumes(family):
     values = [line.split()[1] for line in lines]
     assert len(set(values)) == len(values) >= 3
     # Had user code run before the wake, the clones would differ in lines under the parent's name.
-    earlier = {box.sh(f"grep '^{parent} ' /dev/shm/drawn | head -n -1 | md5sum").stdout for box in clones}
+    earlier = {
+        box.sh(f"grep '^{parent} ' /dev/shm/drawn | head -n -1 | md5sum").stdout for box in clones
+    }
     assert len(earlier) == 1
 
 

@@ -22,7 +22,9 @@ from machines import (
 
 @pytest.mark.quick
 def test_a_sandbox_has_the_default_shape_and_a_normal_user(sandbox):
-    script = "nproc; id -un; hostname; df -BG --output=size / | tail -1; grep MemTotal /proc/meminfo"
+    script = (
+        "nproc; id -un; hostname; df -BG --output=size / | tail -1; grep MemTotal /proc/meminfo"
+    )
     cpus, user, hostname, disk, _, memory, _ = sandbox.sh(script).stdout.split()
     assert (cpus, user, hostname) == ("2", "agent", sandbox.name)
     assert 31 <= int(disk[:-1]) <= 32 and 900_000 < int(memory) <= 1 << 20
@@ -41,7 +43,9 @@ def test_sandboxes_are_restores_of_one_boot_that_share_no_files(new_sandbox):
 
 def test_a_fresh_boot_shares_no_memory_and_has_the_size_asked_for(new_sandbox, kosa8):
     def templates():
-        return next(k["count"] for k in kosa8.json("system", "df")["kinds"] if k["kind"] == "templates")
+        return next(
+            k["count"] for k in kosa8.json("system", "df")["kinds"] if k["kind"] == "templates"
+        )
 
     before = templates()
     box = new_sandbox("--fresh-boot", "--cpus", 1, "--memory", "512m", "--disk", "1g")

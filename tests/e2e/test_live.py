@@ -11,7 +11,9 @@ def test_changes_cross_at_once_and_saving_is_refused_clearly(kosa8, new_sandbox,
     (repository.parent / "beside").write_text("private")
     (repository / "link").symlink_to(repository.parent / "beside")
     box = new_sandbox("--workspace", repository, "--live")
-    box.sh("mkdir made && echo guest > made/a && mv made/a made/b && chmod +x made/b && ln -s b made/c")
+    box.sh(
+        "mkdir made && echo guest > made/a && mv made/a made/b && chmod +x made/b && ln -s b made/c"
+    )
     assert (repository / "made/c").read_text() == "guest\n"
     assert (repository / "made/b").stat().st_mode & 0o100
     (repository / "README").write_text("host\n")
@@ -31,7 +33,14 @@ def test_sockets_and_the_state_folder_are_never_shared(kosa8, tmp_path, through_
     before = names(kosa8)
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(str(tmp_path / "socket"))
-        refused = [tmp_path / "socket", kosa8.home, kosa8.home / "audit", kosa8.home.parent, "/", BIN]
+        refused = [
+            tmp_path / "socket",
+            kosa8.home,
+            kosa8.home / "audit",
+            kosa8.home.parent,
+            "/",
+            BIN,
+        ]
         for number, path in enumerate(refused):
             if through_link:
                 (tmp_path / str(number)).symlink_to(path)

@@ -42,7 +42,9 @@ class Archive:
 
     def header(self):
         text = json.dumps(self.description).encode()
-        return struct.pack(">8sII", b"KOSA8SNP", 1, len(text)) + hashlib.sha256(text).digest() + text
+        return (
+            struct.pack(">8sII", b"KOSA8SNP", 1, len(text)) + hashlib.sha256(text).digest() + text
+        )
 
     def to_bytes(self):
         manifest = self.description["manifest"]
@@ -143,7 +145,9 @@ HOSTILE = {
     "changed layer": lambda data: data[:-1] + bytes([data[-1] ^ 1]),
     "only names layers that the host has": lambda data: Archive.read(data).header(),
     "enormous layer": lambda data: Archive.read(data).header() + struct.pack(">Q", 1 << 60),
-    "path for a digest": lambda data: data[:48] + data[48:].replace(b'"state":"', b'"state":"../', 1),
+    "path for a digest": lambda data: (
+        data[:48] + data[48:].replace(b'"state":"', b'"state":"../', 1)
+    ),
     "disk with a backing file": changed(lambda a: a.patch("disk", 8, struct.pack(">QI", 512, 9))),
     "disk with an external data file": changed(lambda a: a.patch("disk", 79, b"\4")),
     "page past the memory": changed(lambda a: a.patch("memory", 16, b"\xff\xff\xff\xff")),
@@ -186,6 +190,8 @@ def test_df_accounts_for_the_layers_and_prune_frees_what_it_promised(private_kos
     assert usage["total"] == pytest.approx(sum(p.stat().st_size for p in layers(kosa8)), rel=0.02)
 
     assert usage["reclaimable"] > 50_000_000, "the base image, which nothing uses"
-    assert kosa8.json("system", "prune")["reclaimed"] == pytest.approx(usage["reclaimable"], rel=0.02)
+    assert kosa8.json("system", "prune")["reclaimed"] == pytest.approx(
+        usage["reclaimable"], rel=0.02
+    )
     kosa8("rewind", box, "-y")
     assert box.sh("wc -c < /dev/shm/big").stdout == "10000000\n"

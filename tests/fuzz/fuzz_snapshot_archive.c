@@ -34,7 +34,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     writer_bytes(&header, sum, sizeof sum);
     writer_bytes(&header, data, size);
 
-    g_autoptr(Snapshot) snapshot = archive_read_header(empty_store(), reader_of(bytes, header.size), NULL);
+    g_autoptr(Snapshot) snapshot =
+        archive_read_header(empty_store(), reader_of(bytes, header.size), NULL);
     if (snapshot) {
         g_assert_null(json_object_get(snapshot->profile, "workspace"));
         g_assert_null(json_object_get(snapshot->profile, "live"));

@@ -17,9 +17,18 @@ typedef struct {
 static void sizes(void)
 {
     static const Quantity cases[] = {
-        { "512m", 512 << 20 }, { "1.5GiB", 3 << 29 }, { "2K", 2048 },      { "7", 7 },
-        { "1gb", 1 << 30 },    { "", REFUSED },       { "g", REFUSED },    { "-1g", REFUSED },
-        { "1e3", REFUSED },    { "2 g", REFUSED },    { "1,5g", REFUSED }, { "2gigs", REFUSED },
+        { "512m", 512 << 20 },
+        { "1.5GiB", 3 << 29 },
+        { "2K", 2048 },
+        { "7", 7 },
+        { "1gb", 1 << 30 },
+        { "", REFUSED },
+        { "g", REFUSED },
+        { "-1g", REFUSED },
+        { "1e3", REFUSED },
+        { "2 g", REFUSED },
+        { "1,5g", REFUSED },
+        { "2gigs", REFUSED },
         { "99999999999t", REFUSED },
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
@@ -32,8 +41,8 @@ static void sizes(void)
 static void durations(void)
 {
     static const Quantity cases[] = {
-        { "30", 30000 }, { "500ms", 500 },    { "1h30m", 5400000 }, { "0.5s", 500 },
-        { "0", 0 },      { "0.0001s", 1 },    { "", REFUSED },      { "1h30", REFUSED },
+        { "30", 30000 },  { "500ms", 500 },   { "1h30m", 5400000 }, { "0.5s", 500 },
+        { "0", 0 },       { "0.0001s", 1 },   { "", REFUSED },      { "1h30", REFUSED },
         { "m", REFUSED }, { "-5s", REFUSED }, { "9999d", REFUSED },
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
@@ -116,9 +125,12 @@ static void text_files_as_people_save_them(void)
         size_t size;
         const char *text;
     } cases[] = {
-        { "\xef\xbb\xbfx\r\ny\r\n", 9, "x\ny\n" }, { "x\ry", 3, "x\ny" },
-        { "\xff\xfex\0\r\0\n\0", 8, "x\n" },       { "", 0, "" },
-        { "x\0y", 3, NULL },                       { "caf\xe9", 4, NULL },
+        { "\xef\xbb\xbfx\r\ny\r\n", 9, "x\ny\n" },
+        { "x\ry", 3, "x\ny" },
+        { "\xff\xfex\0\r\0\n\0", 8, "x\n" },
+        { "", 0, "" },
+        { "x\0y", 3, NULL },
+        { "caf\xe9", 4, NULL },
         { "0123456789abcdefg", 17, NULL },
     };
     g_autofree char *folder = g_dir_make_tmp(NULL, NULL);
@@ -146,7 +158,9 @@ static void removal_follows_no_link(void)
 
 static void json_fields(void)
 {
-    static const Field fields[] = { { "count", FIELD_INTEGER, true }, { "tags", FIELD_STRINGS }, { 0 } };
+    static const Field fields[] = { { "count", FIELD_INTEGER, true },
+                                    { "tags", FIELD_STRINGS },
+                                    { 0 } };
     static const char *const cases[][2] = {
         { "{\"count\":1,\"tags\":null}", NULL },
         { "{\"cuont\":1}", "Did you mean 'count'?" },

@@ -137,7 +137,8 @@ static void check(const void *data)
 {
     const Case *c = data;
     Hypervisor hypervisor = { .qemu = "/bin/true" };
-    g_autoptr(Confinement) confinement = hypervisor_confine(&hypervisor, c->with_share ? share : NULL);
+    g_autoptr(Confinement) confinement =
+        hypervisor_confine(&hypervisor, c->with_share ? share : NULL);
     confinement_allow_path(confinement, readable, CONFINE_READ);
     g_assert_true(confinement_compile(confinement, NULL));
     g_assert_cmpint(succeeds(c, confinement), ==, c->allowed);
@@ -146,7 +147,8 @@ static void check(const void *data)
 
 static void *start_sleeper(void *unused)
 {
-    return child_start(&(ChildOptions){ .argv = (const char *[]){ "/bin/sleep", "60", NULL } }, NULL);
+    return child_start(&(ChildOptions){ .argv = (const char *[]){ "/bin/sleep", "60", NULL } },
+                       NULL);
 }
 
 static void a_child_outlives_the_thread_that_started_it(void)

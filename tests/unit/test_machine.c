@@ -22,7 +22,8 @@ static void layers_live_while_held(void)
 {
     Layer *layer = layer_from_bytes(depot->layers, "held", 4, NULL);
     g_autofree char *path = g_strdup(layer_path(layer));
-    g_assert_cmpstr(layer_digest(layer), ==, "c20dea4d876b5b8fb0a1814b43017030cea6d4ac30b2d9ae71b404d2faba49b5");
+    g_assert_cmpstr(layer_digest(layer), ==,
+                    "c20dea4d876b5b8fb0a1814b43017030cea6d4ac30b2d9ae71b404d2faba49b5");
     layer_store_collect(depot->layers, false);
     g_assert_true(layer_verify(layer, NULL));
 
@@ -60,7 +61,8 @@ static void memory_survives_layering_and_merging(void)
     for (int round = 0; round < 3 * CHAIN_MAX_DEPTH; round++) {
         g_autoptr(Chain) longer = scribble(ram, chain);
         chain_unref(chain);
-        chain = merger_shorten(depot->merger, CHAIN_OF_MEMORY, longer, &(Shape){ .memory = RAM_SIZE }, NULL);
+        chain = merger_shorten(depot->merger, CHAIN_OF_MEMORY, longer,
+                               &(Shape){ .memory = RAM_SIZE }, NULL);
         g_assert_cmpuint(chain->len, <, CHAIN_MAX_DEPTH);
         layer_store_collect(depot->layers, false);
 
@@ -87,8 +89,9 @@ static void no_clone_can_change_the_shared_memory(void)
 static void a_version_1_memory_layer_opens(void)
 {
     size_t size = 0;
-    g_autofree char *bytes = file_read(g_test_get_filename(G_TEST_DIST, "fixtures/snapshot-v1/memory", NULL),
-                                       RAM_SIZE, &size, NULL);
+    g_autofree char *bytes =
+        file_read(g_test_get_filename(G_TEST_DIST, "fixtures/snapshot-v1/memory", NULL), RAM_SIZE,
+                  &size, NULL);
     g_autoptr(PageTable) table = page_table_new(RAM_SIZE);
     g_assert_true(page_table_overlay(table, reader_of(bytes, size)));
     g_assert_null(table->bytes[0]);
@@ -126,7 +129,8 @@ static void a_backing_name_inside_a_layer_is_never_followed(void)
     g_autoptr(Layer) secret = disk_tools_format(depot->layers, SHAPE_MIN_DISK, NULL);
     g_autofree char *qemu_img = programs_find_qemu_img(NULL);
     g_autofree char *path = layer_store_scratch_path(depot->layers);
-    const char *argv[] = { qemu_img, "create", "-fqcow2", "-Fqcow2", "-b", layer_path(secret), path, NULL };
+    const char *argv[] = { qemu_img, "create",           "-fqcow2", "-Fqcow2",
+                           "-b",     layer_path(secret), path,      NULL };
     g_assert_true(child_run(&(ChildOptions){ .argv = argv }, DEADLINE_NEVER, NULL, NULL));
     g_autoptr(Chain) chain = chain_new();
     g_ptr_array_add(chain, layer_from_file(depot->layers, path, NULL));
@@ -146,9 +150,12 @@ static void admission(void)
         unsigned count;
         bool admitted;
     } cases[] = {
-        { { 8 * GIB, 2 * GIB, 31 * GIB, 0 }, 1, true },  { { 8 * GIB, 2 * GIB, 32 * GIB, 0 }, 1, false },
-        { { 8 * GIB, GIB, 0, 0 }, 1, false },            { { 8 * GIB, 2 * GIB, 0, 0 }, 12, true },
-        { { 8 * GIB, 2 * GIB, 0, 0 }, 13, false },       { { 8 * GIB, 2 * GIB, 0, 12 }, 1, false },
+        { { 8 * GIB, 2 * GIB, 31 * GIB, 0 }, 1, true },
+        { { 8 * GIB, 2 * GIB, 32 * GIB, 0 }, 1, false },
+        { { 8 * GIB, GIB, 0, 0 }, 1, false },
+        { { 8 * GIB, 2 * GIB, 0, 0 }, 12, true },
+        { { 8 * GIB, 2 * GIB, 0, 0 }, 13, false },
+        { { 8 * GIB, 2 * GIB, 0, 12 }, 1, false },
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autoptr(GError) error = NULL;
