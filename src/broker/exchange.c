@@ -7,8 +7,9 @@
 #include "broker/tunnel.h"
 
 #define ROOM_STEP 4096
+#define HEAD_SLACK 128 /* the version, and the header that frames the body */
 /* A body up to this size travels in one write with its head. */
-#define INLINE_BODY_SIZE 2048
+#define INLINE_BODY_SIZE 12288
 #define MAX_INTERIM_ANSWERS 16
 
 /* A large body goes up in a thread of its own, since an upstream may answer before it has all. */
@@ -47,9 +48,10 @@ Refusal exchange_begin(Exchange *exchange)
 static bool write_head_with_secret(Exchange *exchange, Upstream *upstream, Reader *body)
 {
     HttpHead *request = exchange->request;
+    bool with_body = exchange->body_read && body->left <= INLINE_BODY_SIZE;
     size_t value_size = credential_size(exchange->secret);
     size_t needed = 2 * value_size + strlen(request->target) + request->stored +
-                    4 * request->header_count + INLINE_BODY_SIZE + 128;
+                    4 * request->header_count + (with_body ? body->left : 0) + HEAD_SLACK;
     if (!upstream->room || secret_size(upstream->room) < needed) {
         secret_unref(upstream->room);
         upstream->room = secret_new(needed + ROOM_STEP, NULL);
@@ -66,7 +68,7 @@ static bool write_head_with_secret(Exchange *exchange, Upstream *upstream, Reade
 
     Writer message = writer_into(&room[value_size], needed - value_size);
     bool written = !value.overflowed;
-    if (exchange->body_read && body->left <= INLINE_BODY_SIZE) {
+    if (with_body) {
         written = written && http_head_write(request, &message, NULL);
         writer_bytes(&message, body->at, body->left);
         written = written && !message.overflowed &&
@@ -149,7 +151,7 @@ static bool end_upload(Upload *upload, bool answered)
         Session *session = upload->exchange->session;
         if (answered)
             stream_finish(session->guest);
-        else
+        else if (!upload->refusal)
             shutdown(stream_fd(session->guest), SHUT_RD);
         upload->exchange->keep_alive = false;
     }

@@ -164,11 +164,9 @@ void network_journal_describe(NetworkJournal *journal, json_t *report)
     json_object_set_new(report, "allowed", tally_to_json(&journal->allowed));
     json_object_set_new(report, "denied", tally_to_json(&journal->denied));
     json_object_set_new(report, "requests", tally_to_json(&journal->faked));
-    json_object_set_new(report, "overflow",
-                        json_pack("{s:I, s:I, s:I}", "allowed",
-                                  (json_int_t)journal->allowed.overflow, "denied",
-                                  (json_int_t)journal->denied.overflow, "requests",
-                                  (json_int_t)journal->faked.overflow));
+    uint64_t overflow = journal->allowed.overflow + journal->denied.overflow;
+    overflow = MIN(overflow, INT64_MAX) + journal->faked.overflow;
+    json_object_set_new(report, "overflow", json_integer((json_int_t)MIN(overflow, INT64_MAX)));
 }
 
 json_t *network_journal_spent(NetworkJournal *journal)

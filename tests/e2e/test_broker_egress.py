@@ -220,7 +220,9 @@ def test_fakenet_answers_and_records_and_never_dials(internet):
     real, name = internet.http(A), "never-asked.example.test"
     with Broker(egress="fakenet") as broker:
         assert fetch(broker.open(real.address, 80), "/a?b", A).status == 200
-        assert fetch(broker.connect_tls(name), "/up", name, method="POST", body="loot").status == 200
+        assert (
+            fetch(broker.connect_tls(name), "/up", name, method="POST", body="loot").status == 200
+        )
         with broker.connect(name, 4444) as connection:
             connection.sendall(b"\x1b[2J")
             assert connection.recv(10) == b"\x1b[2J"
