@@ -15,8 +15,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from broker_process import Broker, placeholder_of
 from harness import Internet, outside, wait_until
+from harness.broker import Broker, placeholder_of
 
 from .report import Report
 

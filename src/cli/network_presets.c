@@ -3,6 +3,7 @@
 #include <netdb.h>
 
 #include "cli/network_apt.h"
+#include "cli/npm_registry.h"
 #include "egress/route.h"
 
 /* pip's own idea of its configuration, then of its defaults. The second line names the host that
@@ -90,12 +91,7 @@ static char *allow_registry(json_t *network, const char *preset, const char *url
 
 static bool expand_npm(json_t *network, GError **error)
 {
-    static const char *const argv[] = { "npm", "config", "get", "registry", NULL };
-    const char *set = g_getenv("npm_config_registry");
-    set = set && *set ? set : g_getenv("NPM_CONFIG_REGISTRY");
-    g_autofree char *configured =
-        set && *set ? g_strdup(set)
-                    : ask_client(argv, "@npm", "Install npm, or set npm_config_registry.", error);
+    g_autofree char *configured = npm_registry(error);
     g_autofree char *url = configured ? allow_registry(network, "@npm", configured, error) : NULL;
     if (!url)
         return false;

@@ -11,8 +11,8 @@ import time
 from pathlib import Path
 
 import pytest
-from broker_process import UDP, Broker, fetch, read_to_end, secure, send
 from harness import Response, outside, wait_until
+from harness.broker import UDP, Broker, fetch, read_to_end, secure, send
 
 A, B = "a.example.test", "b.example.test"
 

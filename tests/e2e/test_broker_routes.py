@@ -11,9 +11,9 @@ import threading
 import urllib.parse
 
 import pytest
-from broker_process import FORGET, Broker, fetch, placeholder_of, read_to_end, secure, send
 from harness import Response
 from harness.authority import Authority
+from harness.broker import FORGET, Broker, fetch, placeholder_of, read_to_end, secure, send
 
 KEY = "sk-real/0123456789+abcdefghijklmnop"
 FAKE = placeholder_of("KEY")
@@ -221,10 +221,9 @@ def test_a_websocket_gets_the_key_and_shows_no_echo(internet):
     server = internet.https(API, serve)
     with broker_with(INTERCEPTED) as broker:
         connection = broker.connect_tls(API)
-        connection.sendall(
-            f"GET / HTTP/1.1\r\nHost: {API}\r\nAuthorization: Bearer {FAKE}\r\nUpgrade: websocket"
-            "\r\nConnection: Upgrade\r\nSec-WebSocket-Extensions: permessage-deflate\r\n\r\n".encode()
-        )
+        head = f"GET / HTTP/1.1\r\nHost: {API}\r\nAuthorization: Bearer {FAKE}\r\n"
+        head += "Upgrade: websocket\r\nConnection: Upgrade\r\n"
+        connection.sendall(f"{head}Sec-WebSocket-Extensions: permessage-deflate\r\n\r\n".encode())
         stream = connection.makefile("rb")
         assert stream.readline().startswith(b"HTTP/1.1 101 ")
         assert http.client.parse_headers(stream)["Upgrade"] == "websocket"

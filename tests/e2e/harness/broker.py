@@ -12,8 +12,8 @@ import subprocess
 from collections import namedtuple
 from pathlib import Path
 
-from harness import BIN
-from harness.authority import Authority
+from .authority import Authority
+from .product import BIN
 
 SETTINGS, SECRET, FORGET, CAPTURE, SYNC, SYNCED, EVENT = range(1, 8)
 POLICY, RESOLVED, OPENED, RESET, _, RESOLVE, OPEN, DENIED = range(1, 9)
