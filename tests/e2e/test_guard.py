@@ -6,6 +6,8 @@ import os
 import socket
 import struct
 import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -136,7 +138,9 @@ def test_a_name_rule_admits_that_name_on_its_ports_alone(guarded, internet):
     assert seen.pop("other_sni") in CUT
     assert seen.pop("other_header") in ("403", *CUT)
     assert list(seen.values()) == ["200", "200", "echoed", REFUSED, REFUSED, REFUSED]
-    assert [each.headers["Host"] for each in plain.requests + secure.requests] == ["listed.test"] * 2
+    assert [each.headers["Host"] for each in plain.requests + secure.requests] == [
+        "listed.test"
+    ] * 2
     assert [each.connections for each in elsewhere] + [quic.datagrams] == [[], [], []]
 
 
@@ -179,7 +183,9 @@ def test_a_wildcard_has_a_budget_of_names(new_sandbox, internet):
 
 
 def test_only_the_private_hosts_and_host_ports_that_are_named_work(new_sandbox, internet):
-    granted, other = (internet.http(name, port=0, address="127.0.0.1") for name in ("a.lan", "b.lan"))
+    granted, other = (
+        internet.http(name, port=0, address="127.0.0.1") for name in ("a.lan", "b.lan")
+    )
     on_host = internet.http("c.lan", port=0, address="127.0.0.1")
     rules = [f"private:a.lan:{granted.port}", f"b.lan:{other.port}", f"host:{on_host.port}"]
     seen = probe(
@@ -213,7 +219,9 @@ def test_denials_are_listed_and_audited_and_their_flags_work(kosa8, new_sandbox,
     assert sandbox.sh(fetch).stdout == "hello from named.test\nhello from raw.test\n"
     assert {entry["rule"] for entry in egress(sandbox)["allowed"]} == set(rules)
 
-    refused = kosa8("sandbox", "egress", sandbox, "--allow=b.test", "--allow=http://c.test", check=2)
+    refused = kosa8(
+        "sandbox", "egress", sandbox, "--allow=b.test", "--allow=http://c.test", check=2
+    )
     assert "not a URL" in refused.stderr
     assert egress(sandbox)["allow"] == rules
 
@@ -246,6 +254,36 @@ def test_revoking_a_rule_resets_its_connections_and_no_others(new_sandbox, inter
     assert probe(sandbox, cached=f"echo({revoked!r}, 7000)") == {"cached": REFUSED}
 
 
+def test_a_download_outlasts_checkpoints_and_a_rewind_keeps_todays_rules(
+    kosa8, new_sandbox, internet
+):
+    piece, pieces, enough = os.urandom(1 << 16), [], threading.Event()
+
+    def endless():
+        while not enough.is_set():
+            pieces.append(piece)
+            yield piece
+
+    stream = internet.http("stream.test", lambda request: Response(endless()))
+    later = internet.http("later.test")
+    sandbox = new_sandbox("--image=busybox", "--egress-allow=stream.test")
+    with ThreadPoolExecutor() as pool:
+        download = pool.submit(sandbox.sh, f"wget -qO- {stream.url} | md5sum")
+        try:
+            wait_until(lambda: pieces)
+            for _ in range(3):
+                kosa8("checkpoint", sandbox)
+        finally:
+            enough.set()
+        assert download.result().stdout.split()[0] == hashlib.md5(b"".join(pieces)).hexdigest()
+
+    egress(sandbox, "--allow=later.test", "--revoke=stream.test")
+    kosa8("rewind", sandbox, "-y")
+    script = f"for url in {stream.url} http://{stream.address} {later.url}; do wget -qO- $url; done"
+    assert sandbox.sh(script).stdout == "hello from later.test\n"
+    assert len(stream.connections) == 1
+
+
 def test_large_transfers_arrive_intact_both_ways(guarded, internet):
     data = os.urandom(8 << 20)
     server = internet.http("listed.test", lambda request: Response(b"" if request.body else data))
@@ -261,7 +299,9 @@ def test_an_upstreams_abort_is_a_reset_and_its_close_is_an_end(guarded, internet
 
     internet.tcp("allowed.test", 7001, end, "192.0.2.20")
     attempt = """outcome(lambda: (
-        s := socket.create_connection(('192.0.2.20', 7001), 20), s.send(b'{}'), len(s.recv(1)))[2])"""
+        s := socket.create_connection(('192.0.2.20', 7001), 20),
+        s.send(b'{}'),
+        len(s.recv(1)))[2])"""
     seen = probe(guarded, abort=attempt.format("a"), close=attempt.format("c"))
     assert seen == {"abort": "ECONNRESET", "close": 0}
 

@@ -68,7 +68,9 @@ def test_a_port_is_added_and_removed_while_running(server):
         assert client.recv(1) == b""
     assert 9 not in published(server, "rm", "127.0.0.1:17001")
     assert is_closed(17000)
-    assert "port.not_found" in server.kosa8("sandbox", "port", server, "rm", "17000", check=1).stderr
+    assert (
+        "port.not_found" in server.kosa8("sandbox", "port", server, "rm", "17000", check=1).stderr
+    )
 
 
 def test_a_busy_port_fails_and_leaves_nothing(kosa8, server):
