@@ -30,7 +30,7 @@ typedef struct Flow {
     uint32_t first_sequence;
     uint16_t segment_size;
     uint32_t sent, received; /* the next sequence numbers to and from the guest */
-    bool guest_finished, remote_finished, finish_acknowledged;
+    bool awaits_handshake, guest_finished, remote_finished, finish_acknowledged;
 
     /* UDP. */
     GSList *waiting; /* GBytes, sent while held */

@@ -6,6 +6,9 @@
 
 /* libslirp gives its resolver's address special treatment; the guard admits nothing to this one. */
 #define UNUSED_ADDRESS (EGRESS_NETWORK | 254)
+/* libslirp announces that its 64 KiB window has reopened only if it grew by two segments. Were they
+ * larger than a third of it, an upload would wait for the guest's next probe. */
+#define MAX_SEGMENT_SIZE (UINT16_MAX / 3)
 
 struct Streams {
     Flows *flows;
@@ -57,6 +60,7 @@ static ssize_t send_to_guest(const void *bytes, size_t size, void *opaque)
         if ((packet.flags & SEGMENT_SYN) || is_after(end, flow->sent))
             flow->sent = end;
         flow->received = packet.acknowledged;
+        flow->awaits_handshake = packet.flags & SEGMENT_SYN;
         flow->remote_finished |= packet.flags & SEGMENT_FIN;
     }
 
@@ -114,7 +118,7 @@ Streams *streams_new(Flows *flows, Cable *cable)
         .vnetmask = { htonl(egress_prefix_mask(24)) },
         .vhost = { htonl(EGRESS_GATEWAY) },
         .vnameserver = { htonl(UNUSED_ADDRESS) },
-        .if_mtu = NET_MTU,
+        .if_mtu = MAX_SEGMENT_SIZE + IP_HEADER_SIZE + TCP_HEADER_SIZE,
         .if_mru = NET_MTU,
         .disable_dns = true,
         .disable_dhcp = true,
@@ -171,6 +175,14 @@ void streams_open(Streams *streams, Flow *flow, int fd)
 void streams_pass(Streams *streams, Flow *flow, const Packet *segment)
 {
     uint32_t id = flow->id, end = packet_sequence_end(segment);
+    /* libslirp forgets the segment size that a SYN offered while it connects, but heeds a repeat.
+     */
+    if (flow->awaits_handshake) {
+        flow->awaits_handshake = false;
+        speak_for_guest(streams, flow, SEGMENT_SYN, flow->first_sequence);
+        if (!flows_find_id(streams->flows, id))
+            return;
+    }
     slirp_input(streams->slirp, segment->frame.at, (int)segment->frame.left);
     if (!flows_find_id(streams->flows, id))
         return;

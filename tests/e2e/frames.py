@@ -56,6 +56,7 @@ class Packet:
     flags: int = 0
     sequence: int = 0
     acknowledged: int = 0
+    window: int = 0
 
 
 def parse(frame):
@@ -70,4 +71,5 @@ def parse(frame):
     port, sequence, acknowledged = struct.unpack_from("!xxHII", body + bytes(4))
     if protocol == UDP:
         return Packet(UDP, source, body[8:], port)
-    return Packet(TCP, source, body[body[12] // 4 :], port, body[13], sequence, acknowledged)
+    offset, flags, window = struct.unpack_from("!BBH", body, 12)
+    return Packet(TCP, source, body[offset // 4 :], port, flags, sequence, acknowledged, window)

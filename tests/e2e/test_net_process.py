@@ -155,6 +155,25 @@ def test_an_upload_outlasts_a_server_that_closed_first_and_reads_late(open_net):
     assert len(connection.stream.makefile("rb").read()) == total
 
 
+def test_segments_are_no_larger_than_the_guest_offered_to_take(open_net):
+    connection = Connection(open_net)
+    connection.stream.sendall(bytes(5000))
+    assert len(connection.receive().data) == 536  # What a SYN with no option offers.
+
+
+def test_a_window_that_closed_is_opened_again_without_being_asked(open_net):
+    connection = Connection(open_net)
+    total, window = 0, 65535
+    while window >= 20000:
+        connection.send(ACK, bytes(20000))
+        total += 20000
+        while (reply := open_net.receive()).acknowledged != connection.sent:
+            pass
+        window = reply.window
+    assert len(connection.stream.makefile("rb").read(total)) == total
+    assert open_net.receive().window > window
+
+
 @pytest.mark.parametrize("cause", ["revoked", "aborted"])
 def test_both_ends_learn_of_a_reset(open_net, cause):
     connection = Connection(open_net)
