@@ -5,12 +5,12 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 
-#define MAX_INPUT 16384
+#define MAX_FUZZED_SIZE 16384
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
     int ends[2];
-    if (size > MAX_INPUT || socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0)
+    if (size > MAX_FUZZED_SIZE || socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0)
         return 0;
     bool going = fd_write_all(ends[0], bytes, size, DEADLINE_NEVER);
     fd_close(&ends[0]);
