@@ -1,6 +1,8 @@
 /* What the host asks of guestd itself. Each call is a stream that carries only its end. */
 #include "channel/internal.h"
 
+#include "crypto/random.h"
+
 /* Generous, since many emulated guests may share one core. */
 #define MOUNT_TIMEOUT_MS 120000
 #define WAKE_TIMEOUT_MS 60000
@@ -15,7 +17,8 @@ static ChannelStream *send_call(Channel *channel, WireRequest request, GError **
     LOCK_SCOPE(&channel->lock);
     request.clock = (uint64_t)g_get_real_time();
     channel->frozen |= request.operation == WIRE_FREEZE;
-    channel->frozen &= request.operation != WIRE_THAW && request.operation != WIRE_WAKE;
+    channel->frozen &= (request.operation != WIRE_THAW && request.operation != WIRE_WAKE) ||
+                       (request.flags & WIRE_REHEARSE);
     channel->stopping |= request.operation == WIRE_SHUT_DOWN;
     channel_notify_all(channel);
     return channel_stream_open(channel, &request, error);
@@ -83,16 +86,42 @@ bool channel_shut_down(Channel *channel, GError **error)
                 FLUSH_TIMEOUT_MS, error);
 }
 
-void channel_warm_up(Channel *channel)
+static const char *const true_argv[] = { "true", NULL };
+
+/* Takes `started`, which may be NULL. */
+static void see_out(ChannelStream *started)
 {
-    ChannelCommand command = { .argv = (const char *[]){ "true", NULL }, .input = true };
-    g_autoptr(ChannelStream) stream = channel_start(channel, &command, NULL);
+    g_autoptr(ChannelStream) stream = started;
     if (!stream)
         return;
     channel_stream_close_input(stream);
     ChannelExit result;
     if (!channel_stream_finish(stream, deadline_in(WARM_UP_TIMEOUT_MS), &result, NULL))
         channel_stream_signal(stream, SIGKILL);
+}
+
+void channel_warm_up(Channel *channel)
+{
+    see_out(channel_start(channel, &(ChannelCommand){ .argv = true_argv, .input = true }, NULL));
+}
+
+void channel_rehearse(Channel *channel)
+{
+    uint8_t seed[WIRE_SEED_SIZE];
+    random_fill(seed, sizeof seed);
+    g_autofree char *machine_id = random_hex(16);
+    WireRequest wake = {
+        .operation = WIRE_WAKE,
+        .flags = WIRE_REHEARSE,
+        .hostname = "kosa8",
+        .machine_id = machine_id,
+        .seed = reader_of(seed, sizeof seed),
+    };
+    WireRequest run = { .operation = WIRE_RUN,
+                        .flags = WIRE_REHEARSE | WIRE_RUN_INPUT,
+                        .argv = true_argv };
+    if (call(channel, wake, "rehearsing", WARM_UP_TIMEOUT_MS, NULL))
+        see_out(send_call(channel, run, NULL));
 }
 
 bool channel_run_tool(Channel *channel, const char *const *argv, const void *input,

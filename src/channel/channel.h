@@ -54,6 +54,9 @@ MUST_USE bool channel_shut_down(Channel *channel, GError **error);
 
 /* Runs `true` as any command would be run, so that the next one finds its path warm. */
 void channel_warm_up(Channel *channel);
+/* Goes through a wake and a `true` in a restored guest whose workload stays frozen, so that an
+ * emulator has translated them. A real channel_wake() must follow. */
+void channel_rehearse(Channel *channel);
 /* Runs one of guestd's built-in tools as root, to its end, discarding its output. */
 MUST_USE bool channel_run_tool(Channel *channel, const char *const *argv, const void *input,
                                size_t input_size, Deadline deadline, int *ret_status,

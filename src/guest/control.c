@@ -56,7 +56,8 @@ static bool wake(const WireRequest *request)
     /* On a kernel that cannot do this, the host resets each connection at its next packet. */
     if (!workload_is_empty() && !interface_reset_connections())
         problem_report();
-    return identity_set_clock(request->clock) && workload_thaw();
+    return identity_set_clock(request->clock) &&
+           ((request->flags & WIRE_REHEARSE) || workload_thaw());
 }
 
 static bool perform(const WireRequest *request)

@@ -180,9 +180,11 @@ __attribute__((noreturn)) static void run_tool(Launch *launch)
  * libc has no wrapper, and a child that borrows our stack must never return through one. */
 static pid_t clone_into_workload(uint64_t flags, void (*child)(Launch *), Launch *launch)
 {
+    int cgroup = launch->request->flags & WIRE_REHEARSE ? workload_rehearsal_cgroup_fd()
+                                                        : workload_cgroup_fd();
     struct clone_args arguments = { .flags = flags | CLONE_INTO_CGROUP,
                                     .exit_signal = SIGCHLD,
-                                    .cgroup = (uint64_t)workload_cgroup_fd() };
+                                    .cgroup = (uint64_t)cgroup };
     long result = SYS_clone3;
     __asm__ volatile("syscall\n"
                      "test %%rax, %%rax\n"
@@ -204,7 +206,7 @@ static bool launch_process(Launch *launch, Process *process)
 {
     if (!launch->request->argv[0])
         return problem("no command was given");
-    if (workload_is_frozen())
+    if (workload_is_frozen() && !(launch->request->flags & WIRE_REHEARSE))
         return problem("the sandbox is frozen");
     if (!account_find(launch->request->user, &launch->account))
         return false;

@@ -10,26 +10,34 @@
 #include "guest/system.h"
 
 #define CGROUP "/sys/fs/cgroup/workload"
+#define REHEARSAL_CGROUP "/sys/fs/cgroup/rehearsal"
 #define FREEZE_TIMEOUT_MS 5000
 #define POLITE_TIMEOUT_MS 3000
 #define KILL_TIMEOUT_MS 5000
 
-static int cgroup_fd, freeze_fd, events_fd;
+static int cgroup_fd, rehearsal_fd, freeze_fd, events_fd;
 static bool frozen;
 
 bool workload_prepare(void)
 {
-    if (!system_make_folder(CGROUP, 0755))
+    if (!system_make_folder(CGROUP, 0755) || !system_make_folder(REHEARSAL_CGROUP, 0755))
         return false;
+    rehearsal_fd = open(REHEARSAL_CGROUP, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     cgroup_fd = open(CGROUP, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     freeze_fd = openat(cgroup_fd, "cgroup.freeze", O_WRONLY | O_CLOEXEC);
     events_fd = openat(cgroup_fd, "cgroup.events", O_RDONLY | O_CLOEXEC);
-    return (freeze_fd >= 0 && events_fd >= 0) || problem_errno("opening " CGROUP);
+    return (rehearsal_fd >= 0 && freeze_fd >= 0 && events_fd >= 0) ||
+           problem_errno("opening " CGROUP);
 }
 
 int workload_cgroup_fd(void)
 {
     return cgroup_fd;
+}
+
+int workload_rehearsal_cgroup_fd(void)
+{
+    return rehearsal_fd;
 }
 
 static bool has_state(const char *state)

@@ -5,6 +5,8 @@
 
 bool workload_prepare(void);
 int workload_cgroup_fd(void);
+/* A cgroup beside it, which is never frozen. */
+int workload_rehearsal_cgroup_fd(void);
 bool workload_is_empty(void);
 bool workload_is_frozen(void);
 

@@ -29,6 +29,7 @@ enum {
     WIRE_RUN_TTY = 4,
     WIRE_RUN_DETACH = 8,
     WIRE_RUN_IN_WORKSPACE = 16,
+    WIRE_REHEARSE = 32, /* a wake or a run that leaves the workload frozen */
 };
 
 /* Every request has every field. Strings are never NULL once parsed; "" asks for the default. */
