@@ -30,7 +30,7 @@ routes:
     paths: [/v1/messages]
     base_url_env: COPILOT_PROVIDER_BASE_URL
     placeholder_env: COPILOT_PROVIDER_API_KEY
-    env: {COPILOT_PROVIDER_TYPE: anthropic, COPILOT_MODEL: claude-sonnet-4-5}
+    env: {COPILOT_PROVIDER_TYPE: anthropic, COPILOT_MODEL: claude-sonnet-4-6}
   - name: model
     upstream: https://api.openai.com
     secret: OPENAI_API_KEY
@@ -39,4 +39,7 @@ routes:
     base_url_env: COPILOT_PROVIDER_BASE_URL
     base_url_suffix: /v1
     placeholder_env: COPILOT_PROVIDER_API_KEY
-    env: {COPILOT_PROVIDER_TYPE: openai, COPILOT_PROVIDER_WIRE_API: responses, COPILOT_MODEL: gpt-5}
+    env:
+      COPILOT_PROVIDER_TYPE: openai
+      COPILOT_PROVIDER_WIRE_API: responses
+      COPILOT_MODEL: gpt-5.5

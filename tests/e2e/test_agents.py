@@ -1,9 +1,13 @@
 """Each built-in kit's real agent finishes a tool call against a scripted API."""
 
+import os
+import re
 import secrets
+import select
+import termios
 
 import pytest
-from harness import Sandbox
+from harness import Sandbox, wait_until
 from model_apis import anthropic_messages, gemini_content, openai_responses
 
 pytestmark = pytest.mark.agents
@@ -23,6 +27,15 @@ RUNS = [
     ("opencode", "ANTHROPIC_API_KEY", ["run"]),
     ("opencode", "OPENAI_API_KEY", ["run"]),
 ]
+# What each shows only at its own prompt, and never while it asks a first-run question.
+PROMPTS = [
+    ("claude", "ANTHROPIC_API_KEY", "bypass permissions on"),
+    ("codex", "OPENAI_API_KEY", "for shortcuts"),
+    ("copilot", "ANTHROPIC_API_KEY", "/ commands"),
+    ("gemini", "GEMINI_API_KEY", "Type your message"),
+    ("opencode", "ANTHROPIC_API_KEY", "Ask anything"),
+]
+ESCAPE_OR_SPACE = re.compile(rb"\x1b\[[0-?]*[ -/]*[@-~]|\s")
 
 
 @pytest.fixture
@@ -48,3 +61,32 @@ def test_an_agent_finishes_a_tool_call(kosa8, box, internet, repository, kit, va
     assert not box.memory_contains(key)
     kosa8("apply", box, "-y", cwd=repository)
     assert (repository / "README").read_text() == "hello\nfixed\n"
+
+
+@pytest.mark.parametrize(("kit", "variable", "prompt"), PROMPTS, ids=[row[0] for row in PROMPTS])
+def test_an_agent_starts_with_no_question(kosa8, box, repository, kit, variable, prompt):
+    kosa8("kit", "build", kit, timeout=1200)
+    ours, theirs = os.openpty()
+    termios.tcsetwinsize(theirs, (40, 120))
+    process = kosa8.popen(
+        *["run", "--kit", kit, "--name", box],
+        cwd=repository,
+        env={variable: secrets.token_hex(24), "TERM": "xterm-256color"},
+        **dict.fromkeys(["stdin", "stdout", "stderr"], theirs),
+    )
+    screen = bytearray()
+
+    def at_prompt():
+        while select.select([ours], [], [], 0)[0]:
+            screen.extend(os.read(ours, 65536))
+        assert process.poll() is None
+        return prompt.replace(" ", "").encode() in ESCAPE_OR_SPACE.sub(b"", screen)
+
+    try:
+        wait_until(at_prompt, timeout=600, what=prompt)
+    finally:
+        print(ESCAPE_OR_SPACE.sub(b"", screen)[-2000:].decode(errors="replace"))
+        process.kill()
+        process.wait()
+        os.close(ours)
+        os.close(theirs)
