@@ -66,13 +66,17 @@ def measure_stock(stock: Stock, runs: int) -> Baseline:
     return baseline
 
 
+def await_spares(kosa8: Kosa8, kind: str, count: int) -> None:
+    wait_until(lambda: kosa8.api("GET", "/v1/status")[1][kind] == count)
+    time.sleep(SETTLE_SECONDS)
+
+
 def measure_create(kosa8: Kosa8, runs: int, spares: int) -> list[float]:
     kosa8("system", "spares", spares)
     kosa8.create().remove()
     samples = []
     for _ in range(runs):
-        wait_until(lambda: kosa8.api("GET", "/v1/status")[1]["spares"] == spares)
-        time.sleep(SETTLE_SECONDS)
+        await_spares(kosa8, "spares", spares)
         samples.append(milliseconds(lambda: kosa8.create(name="timed").exec("true")))
         Sandbox(kosa8, "timed").remove()
     return samples
@@ -95,12 +99,13 @@ def measure_checkpoint(box: Sandbox, runs: int) -> list[float]:
     return samples
 
 
-def measure_rewind(box: Sandbox, runs: int) -> list[float]:
+def measure_rewind(box: Sandbox, runs: int, spares: int) -> list[float]:
+    box.kosa8("system", "spares", spares)
     box.exec(*CHANGE_25_MIB)
     checkpoint(box)
     samples = []
     for _ in range(runs):
-        time.sleep(1)
+        await_spares(box.kosa8, "rewind_spares", spares)
         samples.append(milliseconds(partial(rewind, box)))
     return samples
 
@@ -157,8 +162,9 @@ def run(report: Report) -> None:
         )
 
         box = kosa8.create()
-        rewinds = measure_rewind(box, runs)
-        report.faster("Rewind and `exec true`; against a restore", rewinds, base.restore, 3)
+        spare, no_spare = measure_rewind(box, runs, 1), measure_rewind(box, runs, 0)
+        report.faster("Rewind and `exec true`, with a spare; against a restore", spare, base.restore, 3)
+        report.faster("The same without a spare", no_spare, base.restore)
         forks = measure_fork(box, runs)
         in_turn = [CLONES * sample for sample in base.restore]
         report.faster("Fork 8, all answering; against 8 times a restore", forks, in_turn, 3)

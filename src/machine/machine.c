@@ -116,9 +116,19 @@ char *machine_console(Machine *machine, GError **error)
     return g_utf8_make_valid(console->str, (gssize)console->len);
 }
 
+bool machine_pause(Machine *machine, GError **error)
+{
+    return qmp_run(machine->qemu->qmp, "stop", NULL, error);
+}
+
+bool machine_unpause(Machine *machine, GError **error)
+{
+    return qmp_run(machine->qemu->qmp, "cont", NULL, error);
+}
+
 void machine_continue(Machine *machine)
 {
-    qmp_run(machine->qemu->qmp, "cont", NULL, NULL);
+    machine_unpause(machine, NULL);
     channel_thaw(machine->qemu->channel);
 }
 
@@ -126,7 +136,7 @@ void machine_continue(Machine *machine)
 static GBytes *pause_and_copy(Machine *machine, RamCopy *copy, bool sync, GError **error)
 {
     Qemu *qemu = machine->qemu;
-    if ((sync && !channel_sync(qemu->channel, error)) || !qmp_run(qemu->qmp, "stop", NULL, error))
+    if ((sync && !channel_sync(qemu->channel, error)) || !machine_pause(machine, error))
         return NULL;
     g_autoptr(GBytes) state = qemu_save_state(qemu, error);
     if (!state || !block_graph_freeze(qemu->blocks, qemu->qmp, machine->disk, error) ||

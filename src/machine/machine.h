@@ -34,6 +34,10 @@ pid_t machine_pid(const Machine *machine);
 /* The kernel's latest messages. They are hostile, but valid UTF-8. */
 char *machine_console(Machine *machine, GError **error);
 
+/* Stops and starts the guest's CPUs and clocks. */
+bool machine_pause(Machine *machine, GError **error);
+bool machine_unpause(Machine *machine, GError **error);
+
 typedef struct {
     bool sync;        /* flush the guest's files first, so that the disk alone holds them all */
     bool stay_paused; /* after success, until machine_continue() */

@@ -120,3 +120,9 @@ Chain *manifest_layers(const Manifest *manifest)
             g_ptr_array_add(distinct, layer_ref(chain_layer(all, i)));
     return distinct;
 }
+
+bool manifest_verify(const Manifest *manifest, GError **error)
+{
+    g_autoptr(Chain) layers = manifest_layers(manifest);
+    return chain_verify(layers, error);
+}

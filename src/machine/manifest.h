@@ -41,3 +41,4 @@ Manifest *manifest_from_json(LayerStore *store, const json_t *object, GError **e
 
 /* Every layer that it names, each once. */
 Chain *manifest_layers(const Manifest *manifest);
+MUST_USE bool manifest_verify(const Manifest *manifest, GError **error);

@@ -55,8 +55,7 @@ static Manifest *find(Templates *templates, const char *key)
     g_mutex_lock(&templates->lock);
     g_autoptr(Manifest) manifest = manifest_ref(g_hash_table_lookup(templates->by_key, key));
     g_mutex_unlock(&templates->lock);
-    g_autoptr(Chain) layers = manifest ? manifest_layers(manifest) : NULL;
-    return layers && chain_verify(layers, NULL) ? g_steal_pointer(&manifest) : NULL;
+    return manifest && manifest_verify(manifest, NULL) ? g_steal_pointer(&manifest) : NULL;
 }
 
 /* Takes `changes`, which maps each key to its record, or to null to forget it. Needs the lock. */

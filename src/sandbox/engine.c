@@ -127,7 +127,7 @@ void engine_shut_down(Engine *engine)
     g_mutex_lock(&engine->lock);
     engine->closing = true;
     g_mutex_unlock(&engine->lock);
-    spares_drain(engine->spares);
+    spares_drop(engine->spares, NULL);
 
     g_autoptr(GPtrArray) sandboxes = engine_sandboxes(engine);
     GThreadPool *workers =

@@ -44,7 +44,7 @@ static uint64_t folder_size(const char *folder)
         g_autofree char *path = g_build_filename(folder, *name, NULL);
         struct stat status;
         if (lstat(path, &status) == 0)
-            size += (uint64_t)status.st_blocks * 512;
+            size += (uint64_t)status.st_size;
     }
     return size;
 }
@@ -144,7 +144,7 @@ json_t *engine_prune(Engine *engine, const char *name, const json_t *args, GErro
     g_autofree char *layers = g_build_filename(engine->home, "layers", NULL);
     uint64_t before = folder_size(layers);
     g_autoptr(GPtrArray) records = all_records(engine);
-    spares_drain(engine->spares);
+    spares_drop(engine->spares, NULL);
     if (!templates_keep(engine->templates, is_in_use, records, error))
         return NULL;
     ram_cache_trim(engine->depot->ram, 0);
@@ -189,7 +189,7 @@ json_t *engine_remove_image(Engine *engine, const char *name, const json_t *args
 {
     if (!forget_image(engine, name, error))
         return NULL;
-    spares_drain(engine->spares);
+    spares_drop(engine->spares, NULL);
     ram_cache_trim(engine->depot->ram, 0);
     engine_collect(engine);
     return json_pack("{ss}", "name", name);

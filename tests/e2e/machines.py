@@ -23,8 +23,8 @@ def scribe_count(box):
 
 def assert_clock_is_right(box):
     before = time.time()
-    now = float(box.exec("date", "+%s.%N").stdout)
-    assert before - 1 < now < time.time() + 1
+    now = int(box.exec("date", "+%s").stdout)
+    assert int(before - 0.5) <= now <= time.time() + 0.5
 
 
 def fork(box, count=1, *flags):

@@ -189,3 +189,28 @@ def test_every_acknowledged_checkpoint_survives_kills(private_kosa8, kills):
     box.remove()
     kosa8("system", "prune")
     assert machine_files(kosa8) == layers(kosa8) == set()
+
+
+def test_a_spare_serves_a_rewind_without_having_run_the_workload(private_kosa8):
+    kosa8 = private_kosa8
+    box = kosa8.create("--image", "busybox")
+    box.sh("while :; do date +%s >> /dev/shm/ticks; sleep .2; done", flags=["-d"])
+    before = layers(kosa8)
+    kosa8("checkpoint", box)
+    saved_at = time.time()
+    wait_until(lambda: kosa8.api("GET", "/v1/status")[1]["rewind_spares"] == 1)
+    waiting = kosa8.processes()
+    time.sleep(max(0, saved_at + 5 - time.time()))
+
+    layer = (layers(kosa8) - before).pop()
+    flip_a_byte(layer)
+    assert "snapshot.damaged" in kosa8("rewind", box, "-y", check=1).stderr
+    flip_a_byte(layer)
+    rewound_at = int(time.time())
+    kosa8("rewind", box, "-y")
+    assert box.inspect()["pid"] in waiting
+    ticks = map(int, box.sh("sleep 1; cat /dev/shm/ticks").stdout.split())
+    assert not [tick for tick in ticks if saved_at < tick < rewound_at]
+    assert_clock_is_right(box)
+    box.remove()
+    assert kosa8.api("GET", "/v1/status")[1]["rewind_spares"] == 0

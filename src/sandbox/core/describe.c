@@ -76,9 +76,9 @@ json_t *engine_status(Engine *engine, const char *name, const json_t *args, GErr
         running += record->state == STATE_RUNNING;
     }
     const Hypervisor *hypervisor = g_atomic_pointer_get(&engine->hypervisor);
-    return json_pack("{ss si ss? ss? si si si si}", "version", KOSA8_VERSION, "pid", getpid(),
+    return json_pack("{ss si ss? ss? si si si si si}", "version", KOSA8_VERSION, "pid", getpid(),
                      "accelerator", hypervisor ? hypervisor_accelerator(hypervisor) : NULL, "qemu",
                      hypervisor ? hypervisor->version : NULL, "sandboxes", (int)sandboxes->len,
-                     "running", running, "spares", (int)spares_ready(engine->spares),
+                     "running", running, "spares", (int)spares_ready(engine->spares, SPARES_FOR_CREATE), "rewind_spares", (int)spares_ready(engine->spares, SPARE_FOR_REWIND),
                      "spares_wanted", (int)spares_wanted(engine->spares));
 }

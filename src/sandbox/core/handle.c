@@ -172,6 +172,9 @@ void sandbox_set_instance(HeldSandbox *sandbox, Instance *instance, const char *
     }
     g_mutex_unlock(&sandbox->lock);
     instance_free(old);
+    const GPtrArray *checkpoints = sandbox->record->checkpoints;
+    for (unsigned i = 0; !instance && i < checkpoints->len; i++)
+        spares_drop(sandbox->engine->spares, ((Snapshot *)g_ptr_array_index(checkpoints, i))->manifest);
     engine_ring(sandbox->engine);
 }
 

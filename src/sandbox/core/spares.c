@@ -4,9 +4,19 @@
 #include "crypto/random.h"
 
 #define DEFAULT_COUNT 1
-/* Leaves the cores to the sandbox that was just made, for its first commands. */
+/* Leaves the cores to the sandbox that was just made or saved, for its next commands. */
 #define REFILL_DELAY_US (G_USEC_PER_SEC / 2)
 #define LIFETIME_US ((int64_t)15 * 60 * G_USEC_PER_SEC)
+/* A spare may need its own copy of the saved memory, and a guess is not worth more than this. */
+#define SOURCE_MEMORY_MAX ((uint64_t)768 << 20)
+
+typedef struct {
+    const Hypervisor *hypervisor;
+    Manifest *source; /* NULL while none should be made */
+    int64_t last_asked;
+    bool stalled;
+    GQueue ready;
+} Pool;
 
 struct Spares {
     Depot *depot;
@@ -14,60 +24,96 @@ struct Spares {
     GMutex lock; /* guards all below */
     GCond changed;
     unsigned wanted;
-    const Hypervisor *hypervisor;
-    Manifest *template; /* NULL while none should be made */
-    int64_t last_asked;
-    bool stalled, starting;
-    GQueue ready;
+    Pool pools[SPARE_KINDS];
+    const Manifest *starting; /* the source of the spare that is on its way */
 };
 
-static Instance *start_one(Spares *spares, const Hypervisor *hypervisor, const Manifest *template)
+/* Emulated code is slow the first time, so a spare goes through what its sandbox will. */
+static bool warm_up(Instance *instance, SpareKind kind, GError **error)
 {
-    g_autoptr(GError) error = NULL;
-    g_autoptr(Disk) disk = disk_new(spares->depot, template->disk);
-    g_autofree char *machine_id = random_hex(16);
-    RestoreOptions options = { hypervisor, template, template->image, disk, .many = true };
-    Instance *instance = instance_start(spares->admission, &options, false, &error);
-    /* Emulated code is slow the first time, so go through what its sandbox will. */
-    if (instance && instance_wake(instance, "spare", machine_id, &error)) {
-        channel_warm_up(machine_channel(instance->machine));
-        return instance;
+    Channel *channel = machine_channel(instance->machine);
+    if (kind == SPARE_FOR_REWIND) {
+        channel_rehearse(channel);
+        return true;
     }
-    g_message("cannot start a spare: %s", error->message);
+    g_autofree char *machine_id = random_hex(16);
+    if (!instance_wake(instance, "spare", machine_id, error))
+        return false;
+    channel_warm_up(channel);
+    return true;
+}
+
+static Instance *start_one(Spares *spares, SpareKind kind, const Hypervisor *hypervisor,
+                           const Manifest *source)
+{
+    if (chain_size(source->memory) > SOURCE_MEMORY_MAX)
+        return NULL;
+    g_autoptr(GError) error = NULL;
+    g_autoptr(Disk) disk = disk_new(spares->depot, source->disk);
+    RestoreOptions options = { hypervisor, source, source->image, disk,
+                               .many = kind == SPARES_FOR_CREATE };
+    Instance *instance = instance_start(spares->admission, &options, false, &error);
+    /* Paused, it costs no CPU, and the timers of a checkpoint's processes do not run out. */
+    if (instance && warm_up(instance, kind, &error) && machine_pause(instance->machine, &error))
+        return instance;
+    g_message("no spare was started: %s", error->message);
     instance_free(instance);
     disk_remove(disk);
     return NULL;
 }
 
-/* The next three need the lock. */
-static void keep_at_most(Spares *spares, unsigned count)
+/* The static functions below need the lock. */
+static unsigned size_of(const Spares *spares, SpareKind kind)
 {
-    while (spares->ready.length > count)
-        instance_destroy(g_queue_pop_tail(&spares->ready));
+    return kind == SPARE_FOR_REWIND ? MIN(spares->wanted, 1) : spares->wanted;
 }
 
-static void forget_template(Spares *spares)
+static void keep_at_most(Pool *pool, unsigned count)
 {
-    keep_at_most(spares, 0);
-    g_clear_pointer(&spares->template, manifest_unref);
+    while (pool->ready.length > count)
+        instance_destroy(g_queue_pop_tail(&pool->ready));
 }
 
-static void add_one(Spares *spares)
+static void empty(Pool *pool)
 {
-    g_autoptr(Manifest) template = manifest_ref(spares->template);
-    const Hypervisor *hypervisor = spares->hypervisor;
-    spares->starting = true;
+    keep_at_most(pool, 0);
+    g_clear_pointer(&pool->source, manifest_unref);
+}
+
+static void add_one(Spares *spares, SpareKind kind)
+{
+    Pool *pool = &spares->pools[kind];
+    g_autoptr(Manifest) source = manifest_ref(pool->source);
+    const Hypervisor *hypervisor = pool->hypervisor;
+    spares->starting = source;
     g_mutex_unlock(&spares->lock);
-    Instance *instance = start_one(spares, hypervisor, template);
+    Instance *instance = start_one(spares, kind, hypervisor, source);
     g_mutex_lock(&spares->lock);
 
-    spares->stalled = !instance;
-    if (instance && template == spares->template && spares->ready.length < spares->wanted)
-        g_queue_push_tail(&spares->ready, instance);
+    pool->stalled = !instance && source == pool->source;
+    if (instance && source == pool->source && pool->ready.length < size_of(spares, kind))
+        g_queue_push_tail(&pool->ready, instance);
     else
         instance_destroy(instance);
-    spares->starting = false;
+    spares->starting = NULL;
     g_cond_broadcast(&spares->changed);
+}
+
+/* Does what is due for one pool, and returns when to look at it again. */
+static int64_t tend(Spares *spares, SpareKind kind)
+{
+    Pool *pool = &spares->pools[kind];
+    bool is_short = pool->ready.length < size_of(spares, kind) && !pool->stalled;
+    int64_t due = pool->last_asked + (is_short ? REFILL_DELAY_US : LIFETIME_US);
+    if (!pool->source)
+        return INT64_MAX;
+    if (g_get_monotonic_time() < due)
+        return due;
+    if (is_short)
+        add_one(spares, kind);
+    else
+        empty(pool);
+    return 0;
 }
 
 static void *refill(void *data)
@@ -75,16 +121,35 @@ static void *refill(void *data)
     Spares *spares = data;
     LOCK_SCOPE(&spares->lock);
     for (;;) {
-        bool short_of_spares = spares->ready.length < spares->wanted && !spares->stalled;
-        int64_t due = spares->last_asked + (short_of_spares ? REFILL_DELAY_US : LIFETIME_US);
-        if (!spares->template)
-            g_cond_wait(&spares->changed, &spares->lock);
-        else if (g_get_monotonic_time() < due)
-            g_cond_wait_until(&spares->changed, &spares->lock, due);
-        else if (short_of_spares)
-            add_one(spares);
-        else
-            forget_template(spares);
+        int64_t next = g_get_monotonic_time() + LIFETIME_US;
+        for (SpareKind kind = 0; kind < SPARE_KINDS; kind++) {
+            int64_t due = tend(spares, kind);
+            next = MIN(next, due);
+        }
+        g_cond_wait_until(&spares->changed, &spares->lock, next);
+    }
+    return NULL;
+}
+
+/* NULL waits for any. */
+static void await_start(Spares *spares, const Manifest *source)
+{
+    while (spares->starting && (!source || spares->starting == source))
+        g_cond_wait(&spares->changed, &spares->lock);
+}
+
+static Instance *pop_ready(Spares *spares, const Manifest *source)
+{
+    LOCK_SCOPE(&spares->lock);
+    for (Pool *pool = spares->pools; pool < spares->pools + SPARE_KINDS; pool++) {
+        if (pool->source != source)
+            continue;
+        /* One that is on its way is nearer than a new one. Holding back the next ends the wait. */
+        pool->last_asked = g_get_monotonic_time();
+        if (g_queue_is_empty(&pool->ready))
+            await_start(spares, source);
+        g_cond_broadcast(&spares->changed);
+        return pool->source == source ? g_queue_pop_head(&pool->ready) : NULL;
     }
     return NULL;
 }
@@ -100,36 +165,41 @@ Spares *spares_new(Depot *depot, Admission *admission)
     return spares;
 }
 
-Instance *spares_take(Spares *spares, const Hypervisor *hypervisor, Manifest *template)
+void spares_expect(Spares *spares, SpareKind kind, const Hypervisor *hypervisor, Manifest *source)
 {
     LOCK_SCOPE(&spares->lock);
-    if (template != spares->template) {
-        forget_template(spares);
-        spares->template = manifest_ref(template);
+    Pool *pool = &spares->pools[kind];
+    if (source != pool->source) {
+        empty(pool);
+        pool->source = manifest_ref(source);
     }
-    spares->hypervisor = hypervisor;
-    spares->last_asked = g_get_monotonic_time();
-    spares->stalled = false;
+    pool->hypervisor = hypervisor;
+    pool->last_asked = g_get_monotonic_time();
+    pool->stalled = false;
     g_cond_broadcast(&spares->changed);
+}
 
+Instance *spares_take(Spares *spares, const Manifest *source)
+{
     Instance *instance;
-    while ((instance = g_queue_pop_head(&spares->ready)) && instance_has_ended(instance))
+    while ((instance = pop_ready(spares, source)) && !machine_unpause(instance->machine, NULL))
         instance_destroy(instance);
     return instance;
 }
 
-void spares_drain(Spares *spares)
+void spares_drop(Spares *spares, const Manifest *source)
 {
     LOCK_SCOPE(&spares->lock);
-    forget_template(spares);
-    while (spares->starting)
-        g_cond_wait(&spares->changed, &spares->lock);
+    for (SpareKind kind = 0; kind < SPARE_KINDS; kind++)
+        if (!source || spares->pools[kind].source == source)
+            empty(&spares->pools[kind]);
+    await_start(spares, source);
 }
 
-unsigned spares_ready(Spares *spares)
+unsigned spares_ready(Spares *spares, SpareKind kind)
 {
     LOCK_SCOPE(&spares->lock);
-    return spares->ready.length;
+    return spares->pools[kind].ready.length;
 }
 
 unsigned spares_wanted(Spares *spares)
@@ -145,10 +215,12 @@ bool spares_resize(Spares *spares, unsigned wanted, GError **error)
     if (!store_put(spares->depot->store, "setting", "spares", setting, error))
         return false;
     spares->wanted = wanted;
-    spares->stalled = false;
-    keep_at_most(spares, wanted);
+    for (SpareKind kind = 0; kind < SPARE_KINDS; kind++) {
+        spares->pools[kind].stalled = false;
+        keep_at_most(&spares->pools[kind], size_of(spares, kind));
+    }
     g_cond_broadcast(&spares->changed);
-    while (spares->starting && wanted == 0)
-        g_cond_wait(&spares->changed, &spares->lock);
+    if (wanted == 0)
+        await_start(spares, NULL);
     return true;
 }

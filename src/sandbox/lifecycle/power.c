@@ -31,7 +31,14 @@ static Instance *start_machine(HeldSandbox *sandbox, Record *record, const Power
     if (!hypervisor)
         return NULL;
     Manifest *saved = how->saved;
-    Instance *spare = how->is_template ? spares_take(engine->spares, hypervisor, saved) : NULL;
+    bool whole = saved && !how->disk_only;
+    /* A spare goes on reading its layers, so they must still be good. */
+    if (whole && (!hypervisor_can_restore(hypervisor, saved, error) || !manifest_verify(saved, error)))
+        return NULL;
+    if (how->is_template)
+        spares_expect(engine->spares, SPARES_FOR_CREATE, hypervisor, saved);
+    bool shares = json_get_string(record->profile, "live") != NULL;
+    Instance *spare = whole && !shares ? spares_take(engine->spares, saved) : NULL;
     if (saved) {
         g_autoptr(Disk) disk =
             spare ? disk_ref(machine_disk(spare->machine)) : disk_new(engine->depot, saved->disk);
@@ -41,8 +48,7 @@ static Instance *start_machine(HeldSandbox *sandbox, Record *record, const Power
         return spare;
 
     g_autoptr(Manifest) source =
-        saved && !how->disk_only
-            ? manifest_ref(saved)
+        whole ? manifest_ref(saved)
             : templates_booted(engine->templates, hypervisor, &record->shape, error);
     RestoreOptions options = { hypervisor, source, record->image, record->disk,
                                .many = how->many || how->is_template };

@@ -7,7 +7,7 @@ typedef struct {
     /* The machine and disk to restore, or NULL to start afresh on the sandbox's own disk. */
     Manifest *saved;
     bool disk_only;   /* start afresh on the disk of `saved` */
-    bool is_template; /* so a spare may serve */
+    bool is_template; /* so spares of it are worth making */
     bool many;        /* see RestoreOptions */
     bool drop_secrets;
     const Snapshot *baseline_from; /* whose workspace baseline comes back with the disk, or NULL */

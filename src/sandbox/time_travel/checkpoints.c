@@ -61,6 +61,13 @@ static bool make_room(Record *record, const char *name, GError **error)
                 CHECKPOINTS_MAX, name, name);
 }
 
+static void expect_rewind(HeldSandbox *sandbox, const Snapshot *checkpoint)
+{
+    if (sandbox->instance)
+        spares_expect(sandbox->engine->spares, SPARE_FOR_REWIND,
+                      machine_hypervisor(sandbox->instance->machine), checkpoint->manifest);
+}
+
 json_t *sandbox_checkpoint(Engine *engine, const char *name, const json_t *args, GError **error)
 {
     static const Field fields[] = { { "label", FIELD_STRING }, { "seal", FIELD_BOOLEAN }, { 0 } };
@@ -82,6 +89,7 @@ json_t *sandbox_checkpoint(Engine *engine, const char *name, const json_t *args,
     if ((json_get_bool(args, "seal") && !snapshot_add_seal(checkpoint, engine->home, error)) ||
         !moment_keep(sandbox, record, error))
         return NULL;
+    expect_rewind(sandbox, checkpoint);
     json_t *result = describe_checkpoint(checkpoint);
     json_object_set_new(result, "pause_ms", json_integer((capture.pause_us + 999) / 1000));
     return result;
@@ -119,7 +127,9 @@ json_t *sandbox_rewind(Engine *engine, const char *name, const json_t *args, GEr
                          "%s has no checkpoint\nMake one with `kosa8 checkpoint %s`.", name, name);
     json_t *result = moment_return_to(sandbox, checkpoint, json_get_bool(args, "disk_only"),
                                       json_get_bool(args, "drop_secrets"), error);
-    if (result)
-        json_object_set_new(result, "checkpoint", describe_checkpoint(checkpoint));
+    if (!result)
+ return NULL;
+ expect_rewind(sandbox, checkpoint);
+ json_object_set_new(result, "checkpoint", describe_checkpoint(checkpoint));
     return result;
 }
