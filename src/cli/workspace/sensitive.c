@@ -35,6 +35,7 @@ struct Sensitive {
     const Root *root;
     GTree *places; /* folded path to reason */
     GTree *bare;   /* folded paths of folders, each followed by a slash */
+    GTree *ways;   /* the links on the way to a place; not all that they lead to counts */
     GTree *allowed;
 };
 
@@ -63,7 +64,8 @@ char *path_fold(const char *path)
 Sensitive *sensitive_new(const Root *root)
 {
     Sensitive *sensitive = g_new(Sensitive, 1);
-    *sensitive = (Sensitive){ root, path_map_new(NULL), path_map_new(NULL), path_map_new(NULL) };
+    *sensitive = (Sensitive){ root, path_map_new(NULL), path_map_new(NULL), path_map_new(NULL),
+                              path_map_new(NULL) };
     return sensitive;
 }
 
@@ -73,6 +75,7 @@ void sensitive_free(Sensitive *sensitive)
         return;
     g_tree_unref(sensitive->places);
     g_tree_unref(sensitive->bare);
+    g_tree_unref(sensitive->ways);
     g_tree_unref(sensitive->allowed);
     g_free(sensitive);
 }
@@ -91,9 +94,8 @@ static const char *reason_by_name(const char *name)
     return g_str_has_suffix(name, ".code-workspace") ? "editor tasks or settings" : NULL;
 }
 
-const char *sensitive_reason(const Sensitive *sensitive, const char *path, bool is_link)
+static const char *own_reason(const Sensitive *sensitive, const char *folded)
 {
-    g_autofree char *folded = path_fold(path);
     g_auto(GStrv) names = g_strsplit(folded, "/", -1);
     g_autoptr(GString) folder = g_string_new(NULL);
     for (char **name = names; *name; name++) {
@@ -107,11 +109,18 @@ const char *sensitive_reason(const Sensitive *sensitive, const char *path, bool 
         g_string_append_printf(folder, "%s/", *name);
     }
     GTreeNode *place = path_map_covering(sensitive->places, folded);
-    if (!place && is_link) /* It would redirect what lies beneath. */
-        place = path_map_first(sensitive->places, folded);
     if (!place && !strchr(folded, '/')) /* The root itself holds the hooks. */
         place = g_tree_lookup_node(sensitive->places, "");
     return place ? g_tree_node_value(place) : NULL;
+}
+
+const char *sensitive_reason(const Sensitive *sensitive, const char *path, bool is_link)
+{
+    g_autofree char *folded = path_fold(path);
+    GTreeNode *way = path_map_covering(sensitive->ways, folded);
+    if (!way && is_link) /* It would redirect what lies beneath. */
+        way = path_map_first(sensitive->places, folded) ?: path_map_first(sensitive->ways, folded);
+    return own_reason(sensitive, folded) ?: way ? g_tree_node_value(way) : NULL;
 }
 
 void sensitive_allow(Sensitive *sensitive, const char *path)
@@ -137,11 +146,11 @@ void sensitive_add_file(Sensitive *sensitive, const char *path)
     }
 }
 
-static void add_place(Sensitive *sensitive, const char *absolute, const char *reason)
+static void add_to(GTree *map, const Root *root, const char *absolute, const char *reason)
 {
-    const char *relative = root_relative(sensitive->root, absolute);
+    const char *relative = root_relative(root, absolute);
     if (relative)
-        g_tree_insert(sensitive->places, path_fold(relative), (void *)reason);
+        g_tree_insert(map, path_fold(relative), (void *)reason);
 }
 
 /* Like realpath(), but the end need not exist, and each link on the way is added too. */
@@ -157,7 +166,7 @@ static void add_resolved(Sensitive *sensitive, const char *absolute, const char 
         g_autofree char *target = g_file_read_link(next, NULL);
         if (target) {
             links++;
-            add_place(sensitive, next, reason);
+            add_to(sensitive->ways, sensitive->root, next, reason);
             g_string_prepend(g_string_prepend_c(rest, '/'), target);
         }
         if (!target || target[0] == '/') {
@@ -165,7 +174,7 @@ static void add_resolved(Sensitive *sensitive, const char *absolute, const char 
             reached = target ? g_strdup("/") : g_steal_pointer(&next);
         }
     }
-    add_place(sensitive, reached, reason);
+    add_to(sensitive->places, sensitive->root, reached, reason);
 }
 
 /* Adds where `absolute` leads and, if it is a folder, where the links in it do. */
@@ -228,7 +237,7 @@ void sensitive_add_repository(Sensitive *sensitive, const Repository *repository
 
 bool sensitive_add_link(Sensitive *sensitive, const char *path, const char *target)
 {
-    if (!sensitive_reason(sensitive, path, false))
+    if (!sensitive_reason(sensitive, path, true))
         return false;
     int before = g_tree_nnodes(sensitive->places);
     g_autofree char *link = g_build_filename(sensitive->root->path, path, NULL);
@@ -241,7 +250,8 @@ bool sensitive_add_link(Sensitive *sensitive, const char *path, const char *targ
 
 static void search_path(Sensitive *sensitive, const char *path, int depth)
 {
-    if (!sensitive_reason(sensitive, path, false))
+    g_autofree char *folded = path_fold(path);
+    if (!own_reason(sensitive, folded))
         return;
     g_autofree char *absolute = g_build_filename(sensitive->root->path, path, NULL);
     search_links(sensitive, absolute, depth);
