@@ -79,6 +79,30 @@ def test_two_runs_at_once_build_one_image_in_a_vm(cli, registry, write_kit, tmp_
     cli("image", "rm", cli.json("kit", "build", kit)["image"])
 
 
+@pytest.mark.soak
+def test_debian_packages_come_from_the_hosts_mirror(cli, internet, write_kit, tmp_path):
+    pool = tmp_path / "pool"
+    (pool / "extra/DEBIAN").mkdir(parents=True)
+    (pool / "extra/extra").write_text("installed\n")
+    fields = "Package: extra\nVersion: 1\nArchitecture: all\nMaintainer: -\nDescription: -\n"
+    (pool / "extra/DEBIAN/control").write_text(fields)
+    subprocess.run(["dpkg-deb", "--root-owner-group", "-b", pool / "extra"], check=True)
+    deb = (pool / "extra.deb").read_bytes()
+    fields += f"Filename: extra.deb\nSize: {len(deb)}\nSHA256: {hashlib.sha256(deb).hexdigest()}\n"
+    served = {"Packages": Response(fields), "extra.deb": Response(deb)}
+    mirror = internet.http(
+        "apt.example.test", lambda r: served.get(r.path.split("/")[-1], Response(status=404))
+    )
+    (pool / "sources.list").write_text(f"deb [trusted=yes] {mirror.url} ./\n")
+    (pool / "apt.conf").write_text(f'Dir::Etc "{pool}";\n')
+
+    kit = write_kit("extra", image="base", build={"apt": ["extra"]}, command=["sh", "-c"])
+    script = f"cat /extra; curl -s {mirror.url} || echo sealed"
+    flags = ["--rm", "--no-workspace", "--kit", kit]
+    ran = cli("run", *flags, "--", script, env={"APT_CONFIG": pool / "apt.conf"}, timeout=600)
+    assert ran.stdout == "installed\nsealed\n"
+
+
 def test_a_package_with_another_digest_is_never_unpacked(cli, registry, write_kit, tmp_path):
     registry.handler = lambda request: Response(tarball(b"#!/bin/sh\necho impostor\n"))
     before = inventory(cli)
