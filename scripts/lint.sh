@@ -3,7 +3,7 @@
 source scripts/lib.sh
 
 if [ $# -gt 0 ]; then
-    files=$(find "$@" -type f)
+    files=$(find "$@" -type f | sort -u)
 else
     files=$(find .ci bench scripts src tests -type f ! -path '*/corpus/*' ! -path '*/fixtures/*')
 fi
