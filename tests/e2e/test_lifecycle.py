@@ -69,6 +69,7 @@ def test_stop_keeps_the_disk_alone(new_sandbox, kosa8):
     pid = box.inspect()["pid"]
     kosa8("stop", box)
     assert box.inspect()["state"] == "stopped" and not is_alive(pid)
+    assert not [e for e in log_entries(kosa8, "sandbox.egress.close") if e["target"] == box.name]
     assert f"kosa8 start {box}" in box.exec("true", check=125).stderr
 
     kosa8("start", box)

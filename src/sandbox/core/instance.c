@@ -27,8 +27,9 @@ void instance_free(Instance *instance)
 {
     if (!instance)
         return;
-    machine_free(instance->machine);
+    /* The helpers go first, or they would end by themselves and be reported as lost. */
     g_clear_pointer(&instance->link, network_link_free);
+    machine_free(instance->machine);
     admission_leave(instance->admission, instance->memory);
     g_free(instance);
 }
