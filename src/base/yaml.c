@@ -33,7 +33,8 @@ static bool advance(Document *d, GError **error)
         d->line = in_bytes ? 1 : d->parser.problem_mark.line + 1;
         for (size_t i = 0; in_bytes && i < d->parser.problem_offset; i++)
             d->line += d->parser.input.string.start[i] == '\n';
-        return fail(error, d->code, "not YAML: %s\nCheck the indentation and quotes near there.",
+        return fail(error, d->code,
+                    "not YAML: %s\nCheck the quotes near there, and indent with spaces.",
                     d->parser.problem ? d->parser.problem : "out of memory");
     }
     d->line = d->event.start_mark.line + 1;
@@ -63,8 +64,10 @@ static json_t *convert_scalar(const char *text, ShapeType type)
     if (type == SHAPE_INTEGER &&
         g_ascii_string_to_signed(text, 10, INT64_MIN, INT64_MAX, &number, NULL))
         return json_integer(number);
-    if (type == SHAPE_BOOLEAN && (g_str_equal(text, "true") || g_str_equal(text, "false")))
-        return json_boolean(*text == 't');
+    if (type == SHAPE_BOOLEAN && g_ascii_strcasecmp(text, "true") == 0)
+        return json_true();
+    if (type == SHAPE_BOOLEAN && g_ascii_strcasecmp(text, "false") == 0)
+        return json_false();
     return NULL;
 }
 
