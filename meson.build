@@ -15,6 +15,10 @@ add_project_arguments(
   '-fstack-protector-strong', '-fstack-clash-protection',
   sanitized ? '-fno-sanitize-recover=all' : '-D_FORTIFY_SOURCE=2',
   language: 'c')
+# The sanitizers' instrumentation misleads this warning; the plain build still has it.
+if sanitized and meson.get_compiler('c').get_id() == 'gcc'
+  add_project_arguments('-Wno-maybe-uninitialized', language: 'c')
+endif
 if get_option('libfuzzer')
   add_project_arguments('-fsanitize=fuzzer-no-link', '-Wno-missing-prototypes', language: 'c')
 endif
