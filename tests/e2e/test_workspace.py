@@ -151,6 +151,8 @@ def test_folders_that_are_refused(kosa8, tmp_path):
     assert "file.not_found" in refusal(tmp_path, "--copy", "missing")
     sh(tmp_path, "truncate -s 9G enormous")
     assert "--exclude" in refusal(tmp_path)
+    sh(tmp_path, "rm enormous; truncate -s 2M .gitignore")
+    assert "Shorten" in refusal(tmp_path)
     kosa8("inspect", "never", check=1)
 
 

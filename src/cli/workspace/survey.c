@@ -173,6 +173,11 @@ static bool walk_item(Walk *walk, int parent, const char *name, TreeIgnore *rule
         return errno == ENOENT || cannot_read(walk, error);
     bool is_folder = S_ISDIR(info.st_mode);
     walk->entries++;
+    if (strcmp(name, ".gitignore") == 0 && S_ISREG(info.st_mode) &&
+        (size_t)info.st_size > TREE_IGNORE_MAX_SIZE)
+        return fail(error, "workspace.too_large",
+                    "%s is over %zu MiB, so what it ignores cannot be left out\nShorten it.", path,
+                    TREE_IGNORE_MAX_SIZE >> 20);
 
     OutReason firm = firm_reason(walk, parent, name, &info), usual = inherited;
     if (usual == NO_REASON && (is_folder || !g_tree_lookup_node(walk->tracked, path)))
