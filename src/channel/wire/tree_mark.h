@@ -10,8 +10,8 @@ typedef struct {
     uint64_t sum, size, partial_word;
 } TreeMark;
 
-/* Suits a TreeTap; `mark` is a TreeMark. */
-void tree_mark_add(void *mark, const void *bytes, size_t size);
+/* Suits a TreeTap; the context is a TreeMark. */
+void tree_mark_add(void *context, const void *bytes, size_t size);
 /* Never 0. Leaves the mark zeroed again. A link's mode does not count, nor do the write bits for
  * group and others, which follow each side's umask. */
 uint64_t tree_mark_finish(TreeMark *mark, TreeKind kind, unsigned mode);

@@ -29,8 +29,8 @@ typedef struct {
     }
 void hasher_clear(Hasher *hasher);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Hasher, hasher_clear)
-/* Suits a TreeTap. */
-void hasher_add(void *hasher, const void *bytes, size_t size);
+/* Suits a TreeTap; the context is a Hasher. */
+void hasher_add(void *context, const void *bytes, size_t size);
 Version hasher_finish(Hasher *hasher, TreeKind kind, unsigned mode);
 
 /* A sorted map that owns its keys, which are strings, and its values. Unlike a hash table, it stays

@@ -57,7 +57,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(ChangeSet, changes_free)
 #define changes_foreach(set, change)                                                               \
     for (GTreeNode *node_ = g_tree_node_first((set)->changes); node_;                              \
          node_ = g_tree_node_next(node_))                                                          \
-        for (Change *change = g_tree_node_value(node_); change; change = NULL)
+        for (Change * (change) = g_tree_node_value(node_); (change); (change) = NULL)
 
 /* Reads the output of the guest's workspace-changes. */
 MUST_USE bool changes_parse(ChangeSet *set, TreeSource *source, void *context, GError **error);

@@ -67,8 +67,8 @@ static void judge_change(const Judge *judge, Change *change)
 
     if (forbidden)
         rule(change, VERDICT_REFUSED, forbidden);
-    else if (version_equal(&change->guest, base))
-        rule(change, VERDICT_SAME, NULL);
+    else if (version_equal(&change->guest, base)) /* Before the host's file is even read. */
+        rule(change, VERDICT_SAME, "the sandbox has not changed it");
     else if (path_map_covering(set->baseline->left_out, path))
         rule(change, VERDICT_REFUSED, "the host's own was left out of the sandbox");
     else if (!root_look(set->root, path, &change->host))
