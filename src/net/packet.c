@@ -54,7 +54,7 @@ static bool parse_udp(Reader r, Packet *packet)
 static bool parse_ip(Reader r, Packet *packet)
 {
     Reader whole = r, body;
-    uint8_t version, protocol, icmp_type;
+    uint8_t version, protocol, icmp_type = 0;
     uint16_t length, fragment;
     if (!reader_u8(&r, &version) || version != IP_VERSION_4_NO_OPTIONS || !reader_skip(&r, 1) ||
         !reader_be16(&r, &length) || length < IP_HEADER_SIZE || !reader_skip(&r, 2) ||
