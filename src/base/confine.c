@@ -129,9 +129,11 @@ void confinement_free(Confinement *confinement)
 
 void confinement_allow_path(Confinement *confinement, const char *path, ConfineAccess access)
 {
-    /* Before its version 3, Landlock lets O_TRUNC empty a file that may only be read. */
-    add_rule(confinement, SCMP_ACT_ALLOW, "openat",
-             access == CONFINE_WRITE ? NULL : &SCMP_A2(SCMP_CMP_MASKED_EQ, O_TRUNC, 0));
+    /* Before its version 3, Landlock lets O_TRUNC empty any file that is not opened for writing. */
+    add_rule(confinement, SCMP_ACT_ALLOW, "openat", &SCMP_A2(SCMP_CMP_MASKED_EQ, O_TRUNC, 0));
+    for (int mode = O_WRONLY; access == CONFINE_WRITE && mode <= O_RDWR; mode++)
+        add_rule(confinement, SCMP_ACT_ALLOW, "openat",
+                 &SCMP_A2(SCMP_CMP_MASKED_EQ, O_TRUNC | O_ACCMODE, O_TRUNC | mode));
     confinement_allow_calls(confinement, "getdents64");
 
     auto_fd fd = open(path, O_PATH | O_CLOEXEC);

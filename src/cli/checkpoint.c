@@ -80,6 +80,7 @@ static bool run_rewind(Invocation *call, GError **error)
                  to ? to : "its latest checkpoint"))
         return fail(error, "rewind.denied", "%s was left as it is", name);
 
+    args_set_flag(args, "protect_work", !yes && !can_confirm());
     args_set_flag(args, "drop_secrets", drop_secrets);
     args_set_flag(args, "disk_only", disk_only);
     g_autoptr(json_t) sandbox = client_call_sandbox("POST", name, "/rewind", args, error);

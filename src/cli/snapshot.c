@@ -54,6 +54,19 @@ static bool run_ls(Invocation *call, GError **error)
     return report_listing(call, "/v1/snapshots", 0, &listing, error);
 }
 
+/* A name may have been used again since, and an import can claim any. */
+static bool check_origin(const json_t *snapshot, GError **error)
+{
+    const char *name = json_get_string(snapshot, "sandbox");
+    g_autoptr(json_t) sandbox = client_call_sandbox("GET", name, "", NULL, NULL);
+    return !sandbox ||
+           json_equal(json_object_get(sandbox, "lineage"), json_object_get(snapshot, "lineage")) ||
+           fail(error, "snapshot.conflict",
+                "the name %s now belongs to another sandbox\nSay which to restore into: `kosa8 "
+                "snapshot restore %s SANDBOX`.",
+                name, json_get_string(snapshot, "name"));
+}
+
 /* The sandbox that the snapshot was taken of. The caller frees it. */
 static char *find_origin(const char *snapshot, GError **error)
 {
@@ -65,7 +78,7 @@ static char *find_origin(const char *snapshot, GError **error)
         const json_t *entry = json_array_get(all, i);
         if (g_strcmp0(json_get_string(entry, "name"), snapshot) == 0 &&
             json_get_string(entry, "sandbox"))
-            return g_strdup(json_get_string(entry, "sandbox"));
+            return check_origin(entry, error) ? g_strdup(json_get_string(entry, "sandbox")) : NULL;
     }
     return fail_null(error, "snapshot.not_found",
                      "there is no snapshot named %s\n`kosa8 snapshot ls` lists them.", snapshot);
@@ -93,6 +106,7 @@ static json_t *restore(const char *snapshot, const char *name, const RestoreOpti
     if (!options->yes && can_confirm() &&
         !confirm("Replace all that is in %s with the snapshot %s?", name, snapshot))
         return fail_null(error, "restore.denied", "%s was left as it is", name);
+    args_set_flag(args, "protect_work", !options->yes && !can_confirm());
     args_set_flag(args, "keep_secrets", options->keep_secrets);
     return client_call_sandbox("POST", name, "/restore", args, error);
 }

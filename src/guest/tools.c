@@ -16,6 +16,7 @@
 #include "guest/census.h"
 #include "guest/files/tools.h"
 #include "guest/problem.h"
+#include "guest/system.h"
 
 #define BUFFER_SIZE 65536
 
@@ -104,6 +105,25 @@ static void make_parents(char *path)
     }
 }
 
+static bool already_holds(const char *path, Reader text, bool anywhere)
+{
+    ByteQueue content = { 0 };
+    bool holds = system_read(path, &content) && content.size &&
+                 (anywhere || content.size == text.left) &&
+                 memmem(byte_queue_view(&content).at, content.size, text.at, text.left);
+    byte_queue_clear(&content);
+    return holds;
+}
+
+static bool store_text(const char *path, mode_t mode, bool append, Reader text)
+{
+    auto_fd fd = open(path, O_WRONLY | O_CREAT | (append ? O_APPEND : O_TRUNC), 0600);
+    return (fd >= 0 && fchmod(fd, mode) == 0 &&
+            fd_write_all(fd, text.at, text.left, DEADLINE_NEVER)) ||
+           problem_errno("writing %s", path);
+}
+
+/* The host repeats this after a rewind, so text that is already there is left alone. */
 static bool tool_write_file(int argc, char **argv)
 {
     unsigned long mode;
@@ -112,15 +132,17 @@ static bool tool_write_file(int argc, char **argv)
         return problem("usage: write-file PATH MODE [--append]");
 
     make_parents(argv[1]);
-    auto_fd fd = open(argv[1], O_WRONLY | O_CREAT | (append ? O_APPEND : O_TRUNC), 0600);
-    if (fd < 0 || fchmod(fd, (mode_t)mode) < 0)
-        return problem_errno("opening %s", argv[1]);
+    ByteQueue input = { 0 };
     uint8_t buffer[BUFFER_SIZE];
     ssize_t size;
-    while ((size = read(STDIN_FILENO, buffer, sizeof buffer)) != 0)
-        if (size < 0 || !fd_write_all(fd, buffer, (size_t)size, DEADLINE_NEVER))
-            return problem_errno("writing %s", argv[1]);
-    return true;
+    while ((size = read(STDIN_FILENO, buffer, sizeof buffer)) > 0)
+        byte_queue_add(&input, buffer, (size_t)size);
+    bool ok = size == 0 || problem_errno("reading the text for %s", argv[1]);
+    Reader text = byte_queue_view(&input);
+    ok = ok && ((text.left && already_holds(argv[1], text, append)) ||
+                store_text(argv[1], (mode_t)mode, append, text));
+    byte_queue_clear(&input);
+    return ok;
 }
 
 static int status_of(bool ok)

@@ -11,6 +11,8 @@
 /* Every image sits behind a disk of this size, so any image fits any template. */
 #define IMAGE_DEVICE_SIZE ((uint64_t)256 << 30)
 #define EXTRA_DEPTH_MAX 8
+/* A frozen file is stored as a copy, and its own blocks stay in use until QEMU closes it. */
+#define FROZEN_BYTES_MAX ((uint64_t)64 << 20)
 #define NO_NODE 0
 
 /* A node's ID is also that of its descriptor set. */
@@ -26,6 +28,7 @@ struct BlockGraph {
     GArray *below; /* the read-only nodes, from the bottom */
     int top, next; /* `next` is open but not yet in use, or NO_NODE */
     unsigned top_file;
+    uint64_t frozen_bytes;
 };
 
 /* QEMU takes a restore for a migration from another host, and would drop the page cache. */
@@ -206,7 +209,7 @@ bool block_graph_freeze(BlockGraph *graph, Qmp *qmp, const Disk *disk, GError **
     g_array_append_val(graph->below, graph->top);
     graph->top = graph->next;
     graph->next = NO_NODE;
-    graph->top_file++;
+    graph->frozen_bytes += disk_file_size(disk, graph->top_file++);
     return true;
 }
 
@@ -242,7 +245,8 @@ static bool rebase_top(const BlockGraph *graph, Qmp *qmp, int backing, GError **
 
 bool block_graph_shorten(BlockGraph *graph, Qmp *qmp, const Disk *disk, GError **error)
 {
-    if (graph->below->len <= disk->layers->len + EXTRA_DEPTH_MAX)
+    if (graph->below->len <= disk->layers->len + EXTRA_DEPTH_MAX &&
+        graph->frozen_bytes <= FROZEN_BYTES_MAX)
         return true;
     g_autoptr(GArray) unused = g_array_new(FALSE, FALSE, sizeof(int));
     bool switched = open_chain(graph, qmp, disk->layers, unused, error) &&
@@ -251,6 +255,7 @@ bool block_graph_shorten(BlockGraph *graph, Qmp *qmp, const Disk *disk, GError *
         GArray *old = graph->below;
         graph->below = unused;
         unused = old;
+        graph->frozen_bytes = 0;
     }
     close_nodes(qmp, unused);
     return switched;

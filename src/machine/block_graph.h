@@ -24,5 +24,6 @@ MUST_USE bool block_graph_prepare(BlockGraph *graph, Qmp *qmp, const Disk *disk,
 /* With the guest paused: afterwards, all that it has written is in the files below the top. */
 MUST_USE bool block_graph_freeze(BlockGraph *graph, Qmp *qmp, const Disk *disk, GError **error);
 
-/* If the graph has grown much deeper than `disk`, whose only file is the top, switches to that. */
+/* Switches to the layers of `disk`, whose only file is the top, if that saves much depth or space.
+ */
 MUST_USE bool block_graph_shorten(BlockGraph *graph, Qmp *qmp, const Disk *disk, GError **error);

@@ -13,6 +13,8 @@
 #define BOOT_TIMEOUT_MS 300000
 /* KVM boots in about a second. One that takes longer than emulation would is of no use. */
 #define TRIAL_TIMEOUT_MS 10000
+/* A busy host can fail the trial too, and that must not cost the security boundary for good. */
+#define FAILED_TRIAL_LIFETIME_US G_TIME_SPAN_DAY
 #define KERNEL_ASSET "vmlinux"
 #define INITRAMFS_ASSET "initramfs.cpio"
 
@@ -129,7 +131,9 @@ static bool kvm_boots(const Hypervisor *hypervisor)
         g_strjoin(" ", host.release, hypervisor->version, hypervisor->cpu, NULL);
     Store *store = hypervisor->depot->store;
     g_autoptr(json_t) known = store_peek(store, "setting", "kvm-trial");
-    if (g_strcmp0(json_get_string(known, "host"), setting) == 0)
+    bool recent = g_get_real_time() - json_get_integer(known, "time", 0) < FAILED_TRIAL_LIFETIME_US;
+    if (g_strcmp0(json_get_string(known, "host"), setting) == 0 &&
+        (recent || json_get_bool(known, "boots")))
         return json_get_bool(known, "boots");
 
     g_auto(Boot) boot = BOOT_INIT;
@@ -139,7 +143,8 @@ static bool kvm_boots(const Hypervisor *hypervisor)
     if (!boots)
         g_message("KVM failed its trial boot: %s", error->message);
     /* A full disk or the like says nothing about KVM, so it is not remembered. */
-    g_autoptr(json_t) verdict = json_pack("{ss sb}", "host", setting, "boots", boots);
+    g_autoptr(json_t) verdict = json_pack("{ss sb sI}", "host", setting, "boots", boots, "time",
+                                          (json_int_t)g_get_real_time());
     if ((boots || error_is(error, "machine.failed")) &&
         !store_put(store, "setting", "kvm-trial", verdict, NULL))
         g_message("cannot remember the outcome of the KVM trial");

@@ -103,11 +103,16 @@ bool disk_add_file(const Disk *disk, unsigned number, uint64_t size, GError **er
     return folder_sync(disk->folder, error);
 }
 
-bool disk_file_is_empty(const Disk *disk, unsigned number, uint64_t size)
+uint64_t disk_file_size(const Disk *disk, unsigned number)
 {
     g_autofree char *path = disk_file_path(disk, number);
     struct stat status;
-    return stat(path, &status) == 0 && qcow2_is_empty((uint64_t)status.st_size, size);
+    return stat(path, &status) == 0 ? (uint64_t)status.st_size : UINT64_MAX;
+}
+
+bool disk_file_is_empty(const Disk *disk, unsigned number, uint64_t size)
+{
+    return qcow2_is_empty(disk_file_size(disk, number), size);
 }
 
 Chain *disk_store_files(const Depot *depot, const Disk *disk, unsigned end, uint64_t size,

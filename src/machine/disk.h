@@ -29,6 +29,8 @@ char *disk_file_path(const Disk *disk, unsigned number);
 /* One past the number of its last file. */
 unsigned disk_file_end(const Disk *disk);
 MUST_USE bool disk_add_file(const Disk *disk, unsigned number, uint64_t size, GError **error);
+/* UINT64_MAX if it cannot be told. */
+uint64_t disk_file_size(const Disk *disk, unsigned number);
 bool disk_file_is_empty(const Disk *disk, unsigned number, uint64_t size);
 
 /* Its layers, followed by copies of its files below `end`, which nobody writes to any more. */

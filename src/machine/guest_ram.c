@@ -116,12 +116,12 @@ bool guest_ram_write(const GuestRam *ram, const PageTable *pages, GError **error
     return transfer_flush(transfer) || fail_access(error);
 }
 
-/* A little more than the guest has written, since it counts QEMU's own heap too. */
-static uint64_t anonymous_size(pid_t pid)
+uint64_t guest_ram_written_size(const GuestRam *ram)
 {
-    g_autofree char *status = read_proc_file(pid, "status", NULL);
+    g_autofree char *status = read_proc_file(ram->pid, "status", NULL);
     const char *field = status ? strstr(status, "\nRssAnon:") : NULL;
-    return field ? g_ascii_strtoull(field + strlen("\nRssAnon:"), NULL, 10) * 1024 : 0;
+    uint64_t size = field ? g_ascii_strtoull(field + strlen("\nRssAnon:"), NULL, 10) * 1024 : 0;
+    return MIN(size, ram->size);
 }
 
 RamCopy *ram_copy_prepare(const GuestRam *ram, GError **error)
@@ -138,7 +138,7 @@ RamCopy *ram_copy_prepare(const GuestRam *ram, GError **error)
         return fail_errno_null(error, "cannot make room for a copy of the machine's memory");
     /* Both only shorten the pause. */
     madvise(buffer, ram->size, MADV_HUGEPAGE);
-    madvise(buffer, MIN(anonymous_size(ram->pid), ram->size), MADV_POPULATE_WRITE);
+    madvise(buffer, guest_ram_written_size(ram), MADV_POPULATE_WRITE);
 
     RamCopy *copy = g_new(RamCopy, 1);
     *copy =

@@ -15,6 +15,9 @@ typedef struct {
 MUST_USE bool guest_ram_locate(pid_t pid, int ram_fd, uint64_t size, GuestRam *ret, GError **error);
 MUST_USE bool guest_ram_write(const GuestRam *ram, const PageTable *pages, GError **error);
 
+/* A little more than the guest has written, since it counts QEMU's own heap too. */
+uint64_t guest_ram_written_size(const GuestRam *ram);
+
 /* The pages that the guest has written since it mapped its RAM file. */
 typedef struct RamCopy RamCopy;
 

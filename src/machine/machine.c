@@ -200,6 +200,13 @@ static void build_on(Machine *machine, const Manifest *manifest)
         g_message("cannot shorten a running machine's disk: %s", error->message);
 }
 
+CaptureCost machine_capture_cost(const Machine *machine)
+{
+    uint64_t written = guest_ram_written_size(&machine->ram);
+    uint64_t top = disk_file_size(machine->disk, block_graph_top_file(machine->qemu->blocks));
+    return (CaptureCost){ written, written + MIN(top, machine->shape.disk) };
+}
+
 Manifest *machine_capture(Machine *machine, Capture *capture, GError **error)
 {
     Qemu *qemu = machine->qemu;

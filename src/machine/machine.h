@@ -44,6 +44,13 @@ typedef struct {
     int64_t pause_us; /* a result */
 } Capture;
 
+typedef struct {
+    uint64_t memory, disk;
+} CaptureCost;
+
+/* The most that a capture would take now. */
+CaptureCost machine_capture_cost(const Machine *machine);
+
 /* Saves memory and disk within one pause. After a failure the machine runs on. */
 Manifest *machine_capture(Machine *machine, Capture *capture, GError **error);
 void machine_continue(Machine *machine);

@@ -78,9 +78,9 @@ bool ram_cache_trim(RamCache *cache, int seconds)
     return idle > 0;
 }
 
-static RamFile *acquire_cached(RamCache *cache, const Chain *chain, uint64_t size, bool whole)
+/* Needs the lock. */
+static RamFile *longest_prefix(RamCache *cache, const Chain *chain, uint64_t size)
 {
-    LOCK_SCOPE(&cache->lock);
     RamFile *best = NULL;
     for (GList *link = cache->files.head; link; link = link->next) {
         RamFile *file = link->data;
@@ -88,6 +88,21 @@ static RamFile *acquire_cached(RamCache *cache, const Chain *chain, uint64_t siz
             (!best || file->chain->len > best->chain->len) && !has_grown(file))
             best = file;
     }
+    return best;
+}
+
+uint64_t ram_cache_missing(RamCache *cache, const Chain *chain, uint64_t size)
+{
+    LOCK_SCOPE(&cache->lock);
+    const RamFile *best = longest_prefix(cache, chain, size);
+    g_autoptr(Chain) remainder = chain_slice(chain, best ? best->chain->len : 0, chain->len);
+    return MIN(chain_size(remainder), size);
+}
+
+static RamFile *acquire_cached(RamCache *cache, const Chain *chain, uint64_t size, bool whole)
+{
+    LOCK_SCOPE(&cache->lock);
+    RamFile *best = longest_prefix(cache, chain, size);
     if (!best)
         return NULL;
     g_autoptr(Chain) remainder = chain_slice(chain, best->chain->len, chain->len);

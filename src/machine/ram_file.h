@@ -11,6 +11,9 @@ RamCache *ram_cache_new(void);
  * whether idle ones remain. */
 bool ram_cache_trim(RamCache *cache, int seconds);
 
+/* About how much of `chain` is in no file yet, and would have to be read in. */
+uint64_t ram_cache_missing(RamCache *cache, const Chain *chain, uint64_t size);
+
 /* A file with all of `chain` or, unless `whole`, with a prefix that leaves little to add. */
 RamFile *ram_file_acquire(RamCache *cache, const Chain *chain, uint64_t size, bool whole,
                           GError **error);

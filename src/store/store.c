@@ -1,16 +1,22 @@
 #include "store/store.h"
 
+#include <fcntl.h>
 #include <sqlite3.h>
+#include <unistd.h>
 
+#include "base/fd.h"
 #include "base/lock.h"
 
 #define SCHEMA_VERSION 1
+#define BALLAST_SIZE (2 << 20)
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sqlite3_stmt, sqlite3_finalize)
 
 struct Store {
     GMutex lock;
     sqlite3 *db;
+    char
+        *ballast; /* a file to give up when the disk is full, since removing a record takes space */
 };
 
 static const char settings[] = "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL;"
@@ -60,6 +66,13 @@ static bool migrate(Store *store, GError **error)
     return version == SCHEMA_VERSION || execute(store, schema, error);
 }
 
+static void keep_ballast(const Store *store)
+{
+    auto_fd fd = open(store->ballast, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd >= 0 && posix_fallocate(fd, 0, BALLAST_SIZE) != 0)
+        unlink(store->ballast);
+}
+
 Store *store_open(const char *path, GError **error)
 {
     g_autoptr(Store) store = g_new0(Store, 1);
@@ -69,6 +82,8 @@ Store *store_open(const char *path, GError **error)
                          path, sqlite3_errmsg(store->db));
     if (!execute(store, settings, error) || !migrate(store, error))
         return NULL;
+    store->ballast = g_strconcat(path, "-reserve", NULL);
+    keep_ballast(store);
     return g_steal_pointer(&store);
 }
 
@@ -77,6 +92,7 @@ void store_free(Store *store)
     if (!store)
         return;
     sqlite3_close(store->db);
+    g_free(store->ballast);
     g_mutex_clear(&store->lock);
     g_free(store);
 }
@@ -134,7 +150,16 @@ bool store_put(Store *store, const char *kind, const char *key, const json_t *re
                GError **error)
 {
     LOCK_SCOPE(&store->lock);
-    return write_record(store, kind, key, record, error);
+    if (record) {
+        bool written = write_record(store, kind, key, record, error);
+        if (written)
+            keep_ballast(store);
+        return written;
+    }
+    if (write_record(store, kind, key, NULL, NULL))
+        return true;
+    unlink(store->ballast);
+    return write_record(store, kind, key, NULL, error);
 }
 
 bool store_put_all(Store *store, const char *kind, const json_t *records, GError **error)

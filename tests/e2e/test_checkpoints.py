@@ -1,7 +1,9 @@
 """Checkpoint and rewind."""
 
+import os
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 from harness import BIN, wait_until
@@ -214,3 +216,13 @@ def test_a_spare_serves_a_rewind_without_having_run_the_workload(private_kosa8):
     assert_clock_is_right(box)
     box.remove()
     assert kosa8.api("GET", "/v1/status")[1]["rewind_spares"] == 0
+
+
+def test_a_large_checkpoint_is_not_held_twice(kosa8, new_sandbox):
+    box = new_sandbox("--image", "busybox")
+    box.sh("dd if=/dev/zero of=~/big bs=1M count=80 conv=fsync; echo end >> ~/big; sync")
+    kosa8("checkpoint", box)
+    held = [os.readlink(fd) for fd in Path(f"/proc/{box.inspect()['pid']}/fd").iterdir()]
+    assert not [path for path in held if path.endswith(".qcow2 (deleted)")]
+    script = "echo 3 > /proc/sys/vm/drop_caches; tail -c 4 /home/agent/big"
+    assert box.sh(script, user="root").stdout == "end\n"

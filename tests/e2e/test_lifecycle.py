@@ -191,6 +191,27 @@ def test_a_disk_that_fills_during_a_checkpoint_costs_only_the_checkpoint(warm_ho
         kosa8("rewind", box, "-y")
         assert box.sh("md5sum /dev/shm/big; cat ~/file").stdout == digest + "kept\n"
 
+        kosa8("daemon", "stop")
+        kosa8("daemon", "start")
+        with (disk / "filler").open("wb") as filler:
+            os.posix_fallocate(filler.fileno(), 0, shutil.disk_usage(disk).free)
+        kosa8("rm", "-f", box)
+        assert shutil.disk_usage(disk).free > 20_000_000
+
+
+def test_a_guest_with_a_full_disk_still_starts_and_rewinds(kosa8, new_sandbox):
+    key = {"TOKEN": "a-long-real-value"}
+    box = new_sandbox("--secret", "TOKEN@api.example.test", env=key)
+    bundle = ("wc", "-c", "/etc/ssl/certs/ca-certificates.crt")
+    size = box.exec(*bundle).stdout
+    fill = "for n in 31G 256M 16M 1M 4K; do while fallocate -l $n /var/f$((i+=1)); do :; done; done"
+    box.sh(fill, user="root")
+    kosa8("checkpoint", box)
+    kosa8("rewind", box, "-y")
+    kosa8("stop", box)
+    kosa8("start", box, env=key)
+    assert box.exec(*bundle).stdout == size
+
 
 def test_a_time_to_live_removes_or_suspends_and_can_be_renewed(kosa8, new_sandbox, repository):
     renewed = new_sandbox("--image", "busybox", "--ttl", "1h")
@@ -199,11 +220,14 @@ def test_a_time_to_live_removes_or_suspends_and_can_be_renewed(kosa8, new_sandbo
     kosa8("sandbox", "ttl", renewed, "8s")
     kosa8("sandbox", "ttl", renewed, "1h")
     kosa8("sandbox", "ttl", working, "1s")
+    sealed = new_sandbox("--image", "busybox")
+    kosa8("checkpoint", sealed, "--seal")
+    kosa8("sandbox", "ttl", sealed, "1s")
     doomed = new_sandbox("--image", "busybox", "--ttl", "8s")
 
     wait_until(lambda: doomed.name not in names(kosa8), what="the sandbox to expire")
     assert renewed.inspect()["state"] == "running"
-    wait_until(lambda: working.inspect()["state"] == "suspended")
+    wait_until(lambda: working.inspect()["state"] == sealed.inspect()["state"] == "suspended")
     assert "workspace.conflict" in kosa8("rm", working, check=1).stderr
     kosa8("resume", working)
     assert working.exec("cat", "new").stdout == "unapplied\n"

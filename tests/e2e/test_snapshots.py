@@ -136,6 +136,12 @@ def changed(change):
     return make
 
 
+def with_a_path_for_a_digest(data):
+    archive = Archive.read(data)
+    archive.description["manifest"]["state"] = "../audit/audit.key"
+    return archive.header()
+
+
 HOSTILE = {
     "empty": lambda data: b"",
     "not a snapshot": lambda data: b"PK\3\4" + bytes(100),
@@ -145,9 +151,7 @@ HOSTILE = {
     "changed layer": lambda data: data[:-1] + bytes([data[-1] ^ 1]),
     "only names layers that the host has": lambda data: Archive.read(data).header(),
     "enormous layer": lambda data: Archive.read(data).header() + struct.pack(">Q", 1 << 60),
-    "path for a digest": lambda data: (
-        data[:48] + data[48:].replace(b'"state":"', b'"state":"../', 1)
-    ),
+    "path for a digest": with_a_path_for_a_digest,
     "disk with a backing file": changed(lambda a: a.patch("disk", 8, struct.pack(">QI", 512, 9))),
     "disk with an external data file": changed(lambda a: a.patch("disk", 79, b"\4")),
     "page past the memory": changed(lambda a: a.patch("memory", 16, b"\xff\xff\xff\xff")),
@@ -163,6 +167,7 @@ def test_a_hostile_import_is_refused_and_leaves_nothing(exported, private_kosa8,
         file.write_bytes(make(exported))
         refusal = kosa8("snapshot", "import", file, "--name", "hostile", check=1).stderr
         assert "snapshot.damaged" in refusal and "\x1b" not in refusal, name
+        assert ("manifest" in refusal) == (name in ("path for a digest", "enormous memory")), name
         assert snapshot_names(kosa8) == [] and machine_files(kosa8) == set(), name
     wait_until(lambda: layers(kosa8) == before)
 
@@ -172,11 +177,31 @@ def test_a_machine_that_never_answers_does_not_replace_the_running_one(exported,
     manifest = archive.description["manifest"]
     manifest["state"] = archive.add(archive.layers[manifest["state"]][:2000])
     kosa8("snapshot", "import", "-", "--name", "broken", input=archive.to_bytes())
-    box = kosa8.create("--image", "busybox", name="kept")
+    secret = ["--secret", "TOKEN@api.example.test"]
+    box = kosa8.create(
+        "--image", "busybox", *secret, name="kept", env={"TOKEN": "a-long-real-value"}
+    )
     pid = box.inspect()["pid"]
     assert "machine.failed" in kosa8("snapshot", "restore", "broken", box, "-y", check=1).stderr
     assert Sandbox(kosa8, "kept").inspect()["pid"] == pid
     assert box.exec("hostname").stdout == "kept\n"
+    network = box.inspect()["network"]
+    assert network["dropped_secrets"] == network["missing_secrets"] == []
+
+
+def test_a_restore_never_takes_an_unrelated_sandbox_or_unapplied_work(
+    exported, private_kosa8, repository
+):
+    kosa8 = private_kosa8
+    name = Archive.read(exported).description["sandbox"]
+    box = kosa8.create("--image", "busybox", "--workspace", repository, name=name)
+    kosa8("checkpoint", box)
+    box.sh("echo precious > work")
+    kosa8("snapshot", "import", "-", "--name", "foreign", input=exported)
+    assert "another sandbox" in kosa8("snapshot", "restore", "foreign", "-y", check=1).stderr
+    assert "workspace.conflict" in kosa8("snapshot", "restore", "foreign", box, check=1).stderr
+    assert "workspace.conflict" in kosa8("rewind", box, check=1).stderr
+    assert box.exec("cat", "work").stdout == "precious\n"
 
 
 def test_df_accounts_for_the_layers_and_prune_frees_what_it_promised(private_kosa8):

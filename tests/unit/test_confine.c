@@ -35,6 +35,13 @@ static bool empties_a_readable_file(void)
     return open(readable, O_RDONLY | O_TRUNC) >= 0 || truncate(readable, 0) == 0;
 }
 
+/* Landlock answers EACCES, and only from its version 3. seccomp answers EPERM on any kernel. */
+static bool truncation_gets_past_seccomp(void)
+{
+    return open(readable, O_RDONLY | O_TRUNC) >= 0 || errno != EPERM ||
+           open(readable, O_ACCMODE | O_TRUNC) >= 0 || errno != EPERM;
+}
+
 static bool changes_a_mode(void)
 {
     return chmod(secret, 0600) == 0;
@@ -91,7 +98,7 @@ static bool writes_in_the_share(void)
 {
     char path[PATH_MAX];
     g_snprintf(path, sizeof path, "%s/new", share);
-    return open(path, O_WRONLY | O_CREAT, 0600) >= 0;
+    return open(path, O_WRONLY | O_CREAT | O_TRUNC, 0600) >= 0;
 }
 
 typedef struct {
@@ -104,6 +111,7 @@ static const Case cases[] = {
     { "/confine/secret", reads_a_secret, false },
     { "/confine/allowed-file", reads_what_is_allowed, true },
     { "/confine/truncate", empties_a_readable_file, false },
+    { "/confine/truncate-beside-share", truncation_gets_past_seccomp, false, true },
     { "/confine/chmod", changes_a_mode, false },
     { "/confine/parents-descriptor", opens_the_parents_descriptor, false },
     { "/confine/daemon-socket", connects_to_the_daemon, false },

@@ -149,7 +149,9 @@ static void admission(void)
         MemoryUse use;
         unsigned count;
         bool admitted;
+        uint64_t loaded;
     } cases[] = {
+        { { 8 * GIB, 2 * GIB, 0, 0 }, 1, false, GIB },
         { { 8 * GIB, 2 * GIB, 31 * GIB, 0 }, 1, true },
         { { 8 * GIB, 2 * GIB, 32 * GIB, 0 }, 1, false },
         { { 8 * GIB, GIB, 0, 0 }, 1, false },
@@ -159,8 +161,10 @@ static void admission(void)
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autoptr(GError) error = NULL;
-        g_assert_cmpint(admission_decide(&limits, &cases[i].use, cases[i].count, GIB, &error), ==,
-                        cases[i].admitted);
+        g_assert_cmpint(admission_decide(&limits, &cases[i].use,
+                                         (MemoryNeed){ cases[i].count, GIB, cases[i].loaded },
+                                         &error),
+                        ==, cases[i].admitted);
         g_assert_true(cases[i].admitted || error_http_status(error) == 503);
     }
 }

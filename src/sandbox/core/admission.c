@@ -26,11 +26,11 @@ struct Admission {
     unsigned starting, launching;
 };
 
-bool admission_decide(const AdmissionLimits *limits, const MemoryUse *use, unsigned count,
-                      uint64_t memory_each, GError **error)
+bool admission_decide(const AdmissionLimits *limits, const MemoryUse *use, MemoryNeed need,
+                      GError **error)
 {
-    uint64_t needed =
-        limits->memory_reserve + ((uint64_t)use->starting + count) * NEW_MACHINE_MEMORY;
+    uint64_t needed = limits->memory_reserve + need.loaded +
+                      ((uint64_t)use->starting + need.machines) * NEW_MACHINE_MEMORY;
     if (use->available < needed) {
         g_autofree char *free = text_format_size(use->available), *least = text_format_size(needed);
         return fail(error, "memory.busy",
@@ -38,7 +38,7 @@ bool admission_decide(const AdmissionLimits *limits, const MemoryUse *use, unsig
                     "later, or make room with `kosa8 suspend` or `kosa8 rm`.",
                     free, least);
     }
-    if (use->promised + count * memory_each > use->total * limits->overcommit)
+    if (use->promised + need.machines * need.size_each > use->total * limits->overcommit)
         return fail(error, "memory.busy",
                     "the sandboxes together would have more than %" G_GUINT64_FORMAT " times the "
                     "host's memory\nTry again later, give a smaller --memory, or make room with "
@@ -115,30 +115,45 @@ static void apply_cgroup_limits(MemoryUse *use)
     }
 }
 
-static bool decide_locked(Admission *admission, unsigned count, uint64_t memory_each,
-                          GError **error)
+static MemoryUse measure_memory(void)
 {
     MemoryUse use = { .total = read_number("/proc", "meminfo", "MemTotal:") * 1024,
-                      .available = read_number("/proc", "meminfo", "MemAvailable:") * 1024,
-                      .promised = admission->promised,
-                      .starting = admission->starting };
+                      .available = read_number("/proc", "meminfo", "MemAvailable:") * 1024 };
     apply_cgroup_limits(&use);
-    return admission_decide(&admission->limits, &use, count, memory_each, error);
+    return use;
 }
 
-bool admission_check_memory(Admission *admission, unsigned count, uint64_t memory_each,
-                            GError **error)
+static bool decide_locked(Admission *admission, MemoryNeed need, GError **error)
 {
-    LOCK_SCOPE(&admission->lock);
-    return decide_locked(admission, count, memory_each, error);
+    MemoryUse use = measure_memory();
+    use.promised = admission->promised;
+    use.starting = admission->starting;
+    return admission_decide(&admission->limits, &use, need, error);
 }
 
-bool admission_enter(Admission *admission, uint64_t memory, bool replacing, GError **error)
+bool admission_check_copy(uint64_t size, GError **error)
+{
+    if (size <= measure_memory().available)
+        return true;
+    g_autofree char *least = text_format_size(size);
+    return fail(error, "memory.busy",
+                "saving this sandbox takes %s of memory for a moment, and the host has less "
+                "free\nTry again later, or make room with `kosa8 stop` or `kosa8 rm`.",
+                least);
+}
+
+bool admission_check_memory(Admission *admission, MemoryNeed need, GError **error)
 {
     LOCK_SCOPE(&admission->lock);
-    if (!replacing && !decide_locked(admission, 1, memory, error))
+    return decide_locked(admission, need, error);
+}
+
+bool admission_enter(Admission *admission, MemoryNeed need, bool replacing, GError **error)
+{
+    LOCK_SCOPE(&admission->lock);
+    if (!replacing && !decide_locked(admission, need, error))
         return false;
-    admission->promised += memory;
+    admission->promised += need.size_each;
     admission->starting++;
     /* Starting is all CPU work, so a crowd only makes each of them miss its deadline. */
     while (admission->launching >= STARTS_PER_CORE * g_get_num_processors())

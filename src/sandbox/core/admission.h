@@ -14,9 +14,15 @@ typedef struct {
     unsigned starting;         /* machines that have yet to show in `available` */
 } MemoryUse;
 
+typedef struct {
+    unsigned machines;
+    uint64_t size_each;
+    uint64_t loaded; /* saved memory that is read in at once, for all of them together */
+} MemoryNeed;
+
 /* The decision alone. Fails with "memory.busy". */
-MUST_USE bool admission_decide(const AdmissionLimits *limits, const MemoryUse *use, unsigned count,
-                               uint64_t memory_each, GError **error);
+MUST_USE bool admission_decide(const AdmissionLimits *limits, const MemoryUse *use, MemoryNeed need,
+                               GError **error);
 
 typedef struct Admission Admission;
 
@@ -24,12 +30,14 @@ typedef struct Admission Admission;
 Admission *admission_new(const char *home, GError **error);
 
 MUST_USE bool admission_check_disk(const Admission *admission, uint64_t needed, GError **error);
-MUST_USE bool admission_check_memory(Admission *admission, unsigned count, uint64_t memory_each,
-                                     GError **error);
+MUST_USE bool admission_check_memory(Admission *admission, MemoryNeed need, GError **error);
+
+/* For a passing copy, which may dip into the reserve: suspending is how a user makes room. */
+MUST_USE bool admission_check_copy(uint64_t size, GError **error);
 
 /* One machine's life: enter, which waits its turn to start; started; leave. A machine that is
- * `replacing` another is never refused. */
-MUST_USE bool admission_enter(Admission *admission, uint64_t memory, bool replacing,
+ * `replacing` another of its size is never refused. */
+MUST_USE bool admission_enter(Admission *admission, MemoryNeed need, bool replacing,
                               GError **error);
 void admission_started(Admission *admission);
 void admission_leave(Admission *admission, uint64_t memory);

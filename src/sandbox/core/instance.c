@@ -8,7 +8,9 @@ Instance *instance_start(Admission *admission, RestoreOptions *options, bool rep
                          GError **error)
 {
     uint64_t memory = options->saved->shape.memory;
-    if (!admission_enter(admission, memory, replacing, error))
+    uint64_t loaded =
+        ram_cache_missing(options->hypervisor->depot->ram, options->saved->memory, memory);
+    if (!admission_enter(admission, (MemoryNeed){ 1, memory, loaded }, replacing, error))
         return NULL;
     Instance *instance = g_new(Instance, 1);
     *instance = (Instance){ admission, memory };

@@ -92,6 +92,14 @@ void record_set_state(Record *record, SandboxState state, Manifest *suspension)
         record->unapplied = json_get_bool(record->profile, "has_workspace");
 }
 
+bool record_has_sealed_checkpoint(const Record *record)
+{
+    for (unsigned i = 0; i < record->checkpoints->len; i++)
+        if (((const Snapshot *)g_ptr_array_index(record->checkpoints, i))->seal)
+            return true;
+    return false;
+}
+
 json_t *record_to_json(const Record *record)
 {
     json_t *checkpoints = json_array();

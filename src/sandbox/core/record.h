@@ -39,6 +39,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Record, record_unref)
 void record_set_machine(Record *record, const Shape *shape, Layer *image, Disk *disk);
 void record_set_state(Record *record, SandboxState state, Manifest *suspension);
 
+bool record_has_sealed_checkpoint(const Record *record);
+
 json_t *record_to_json(const Record *record);
 Record *record_from_json(const Depot *depot, const json_t *object, GError **error);
 

@@ -138,7 +138,8 @@ static json_t *create_from_image(Brood *brood, const json_t *args, GError **erro
     g_autoptr(json_t) network = network_settle(given(args, "network"), error);
     json_t *profile = network ? first_profile(engine, args, error) : NULL;
     HeldSandbox *sandbox = profile ? conceive(brood, profile, network, args, error) : NULL;
-    if (!sandbox || !admission_check_memory(engine->admission, 1, shape.memory, error))
+    if (!sandbox ||
+        !admission_check_memory(engine->admission, (MemoryNeed){ 1, shape.memory }, error))
         return NULL;
     g_autoptr(Manifest) template = find_template(sandbox, shape, args, error);
     PowerOn how = { template, .is_template = !given(args, "live") && !given(args, "fresh_boot") };
@@ -173,7 +174,7 @@ static json_t *create_from_snapshot(Brood *brood, const json_t *args, GError **e
         return NULL;
     unsigned dropped = requested ? 0 : network_drop_secrets(sandbox->network);
     PowerOn how = { snapshot->manifest, .disk_only = json_get_bool(args, "disk_only"), .many = true,
-                    .baseline_from = snapshot };
+                    .snapshot = snapshot };
     json_t *result = bring_up(brood, sandbox, &how, args, error);
     if (result && dropped)
         add_notice(result,

@@ -44,7 +44,7 @@ bool expiry_enforce(HeldSandbox *sandbox, GError **error)
     if (!sandbox->record->expires || sandbox->record->expires > g_get_real_time())
         return true;
     Engine *engine = sandbox->engine;
-    bool keep = power_has_unapplied_work(sandbox);
+    bool keep = record_has_sealed_checkpoint(sandbox->record) || power_has_unapplied_work(sandbox);
     const char *action = keep ? "sandbox.suspend" : "sandbox.remove";
     if (!engine_log(engine, action, sandbox->name, "intent", json_pack("{ss}", "reason", "ttl"),
                     error))

@@ -19,7 +19,8 @@ static Instance *restore_machine(HeldSandbox *sandbox, RestoreOptions *options, 
         return NULL;
     g_autofree char *opened = live ? g_strdup_printf("/proc/self/fd/%d", share) : NULL;
     options->share = opened;
-    return instance_start(engine->admission, options, sandbox->instance != NULL, error);
+    bool replacing = sandbox->instance && sandbox->instance->memory >= options->saved->shape.memory;
+    return instance_start(engine->admission, options, replacing, error);
 }
 
 /* Notes in `record` the disk that the machine uses, also after a failure. */
@@ -33,7 +34,8 @@ static Instance *start_machine(HeldSandbox *sandbox, Record *record, const Power
     Manifest *saved = how->saved;
     bool whole = saved && !how->disk_only;
     /* A spare goes on reading its layers, so they must still be good. */
-    if (whole && (!hypervisor_can_restore(hypervisor, saved, error) || !manifest_verify(saved, error)))
+    if (whole &&
+        (!hypervisor_can_restore(hypervisor, saved, error) || !manifest_verify(saved, error)))
         return NULL;
     if (how->is_template)
         spares_expect(engine->spares, SPARES_FOR_CREATE, hypervisor, saved);
@@ -49,24 +51,35 @@ static Instance *start_machine(HeldSandbox *sandbox, Record *record, const Power
 
     g_autoptr(Manifest) source =
         whole ? manifest_ref(saved)
-            : templates_booted(engine->templates, hypervisor, &record->shape, error);
+              : templates_booted(engine->templates, hypervisor, &record->shape, error);
     RestoreOptions options = { hypervisor, source, record->image, record->disk,
                                .many = how->many || how->is_template };
     return source ? restore_machine(sandbox, &options, error) : NULL;
+}
+
+/* A guest that comes back as it left already has the files. One with a full disk must still start.
+ */
+static bool give_network_files(HeldSandbox *sandbox, Channel *channel, const PowerOn *how,
+                               GError **error)
+{
+    if (!sandbox->stored)
+        return sandbox->record->parent || network_prepare_guest(sandbox->network, channel, error);
+    g_autoptr(GError) problem = NULL;
+    if (how->snapshot && !network_prepare_guest(sandbox->network, channel, &problem))
+        g_message("%s may lack its certificates: %s", sandbox->name, problem->message);
+    return true;
 }
 
 static bool prepare_guest(HeldSandbox *sandbox, Instance *instance, const PowerOn *how,
                           GError **error)
 {
     Channel *channel = machine_channel(instance->machine);
-    if (how->drop_secrets)
-        network_drop_secrets(sandbox->network);
     return network_attach(sandbox->network, instance->link, error) &&
            ((how->saved && !how->disk_only) || channel_mount(channel, error)) &&
            (!json_get_string(sandbox->record->profile, "live") ||
             channel_mount_share(channel, error)) &&
            instance_wake(instance, sandbox->name, sandbox->record->id, error) &&
-           network_prepare_guest(sandbox->network, channel, error);
+           give_network_files(sandbox, channel, how, error);
 }
 
 /* It waits beside the new disk, so that storing the record decides for both at once. */
@@ -108,7 +121,7 @@ bool power_on(HeldSandbox *sandbox, Record *record, const PowerOn *how, GError *
         folder_make(sandbox->folder, error) && ports_listen(sandbox->ports, sandbox, error)
             ? start_machine(sandbox, record, how, error)
             : NULL;
-    bool on = instance && stage_baseline(record, how->baseline_from, error) &&
+    bool on = instance && stage_baseline(record, how->snapshot, error) &&
               prepare_guest(sandbox, instance, how, error) &&
               sandbox_update(sandbox, record, error);
     if (on) {
@@ -159,6 +172,10 @@ Manifest *power_capture(HeldSandbox *sandbox, Record *record, Capture *capture, 
     if (!sandbox_check_running(sandbox, error))
         return NULL;
     Machine *machine = sandbox->instance->machine;
+    CaptureCost cost = machine_capture_cost(machine);
+    if (!admission_check_copy(cost.memory, error) ||
+        !admission_check_disk(sandbox->engine->admission, cost.disk, error))
+        return NULL;
     Manifest *manifest = machine_capture(machine, capture, error);
     record_set_machine(record, &record->shape, record->image, machine_disk(machine));
     return manifest;

@@ -9,9 +9,9 @@ typedef struct {
     bool disk_only;   /* start afresh on the disk of `saved` */
     bool is_template; /* so spares of it are worth making */
     bool many;        /* see RestoreOptions */
-    bool drop_secrets;
-    const Snapshot *baseline_from; /* whose workspace baseline comes back with the disk, or NULL */
-    const char *reason;            /* what the clients of a replaced machine are told */
+
+    const Snapshot *snapshot; /* that `saved` belongs to, if any */
+    const char *reason;       /* what the clients of a replaced machine are told */
 } PowerOn;
 
 /* `record` is a copy for this to complete and store. A machine that was running is let go only once

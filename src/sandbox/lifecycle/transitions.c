@@ -36,18 +36,10 @@ json_t *sandbox_resume(Engine *engine, const char *name, const json_t *args, GEr
     return sandbox_start(engine, name, args, error);
 }
 
-static bool has_sealed_checkpoint(const Record *record)
-{
-    for (unsigned i = 0; i < record->checkpoints->len; i++)
-        if (((const Snapshot *)g_ptr_array_index(record->checkpoints, i))->seal)
-            return true;
-    return false;
-}
-
 static bool check_nothing_lost(HeldSandbox *sandbox, GError **error)
 {
     const char *name = sandbox->name;
-    if (has_sealed_checkpoint(sandbox->record))
+    if (record_has_sealed_checkpoint(sandbox->record))
         return fail(
             error, "checkpoint.conflict",
             "sandbox %s has sealed checkpoints\nRun `kosa8 rm -f %s` to remove them with it.", name,

@@ -112,6 +112,7 @@ json_t *sandbox_rewind(Engine *engine, const char *name, const json_t *args, GEr
     static const Field fields[] = { { "to", FIELD_STRING },
                                     { "drop_secrets", FIELD_BOOLEAN },
                                     { "disk_only", FIELD_BOOLEAN },
+                                    { "protect_work", FIELD_BOOLEAN },
                                     { 0 } };
     g_autoptr(HeldSandbox) sandbox = sandbox_hold_for(engine, name, args, fields, error);
     if (!sandbox)
@@ -125,11 +126,11 @@ json_t *sandbox_rewind(Engine *engine, const char *name, const json_t *args, GEr
     if (!checkpoint)
         return fail_null(error, "checkpoint.not_found",
                          "%s has no checkpoint\nMake one with `kosa8 checkpoint %s`.", name, name);
-    json_t *result = moment_return_to(sandbox, checkpoint, json_get_bool(args, "disk_only"),
-                                      json_get_bool(args, "drop_secrets"), error);
+    json_t *result =
+        moment_return_to(sandbox, checkpoint, args, json_get_bool(args, "drop_secrets"), error);
     if (!result)
- return NULL;
- expect_rewind(sandbox, checkpoint);
- json_object_set_new(result, "checkpoint", describe_checkpoint(checkpoint));
+        return NULL;
+    expect_rewind(sandbox, checkpoint);
+    json_object_set_new(result, "checkpoint", describe_checkpoint(checkpoint));
     return result;
 }

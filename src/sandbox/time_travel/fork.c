@@ -46,7 +46,7 @@ static void start_clone(void *data, void *context)
     if (g_atomic_pointer_get(&cloning->error))
         return;
     g_autoptr(Record) record = record_copy(clone->record);
-    PowerOn how = { cloning->source->manifest, .many = true, .baseline_from = cloning->source };
+    PowerOn how = { cloning->source->manifest, .many = true, .snapshot = cloning->source };
     GError *error = NULL;
     if (!power_on(clone, record, &how, &error) &&
         !g_atomic_pointer_compare_and_exchange(&cloning->error, NULL, error))
@@ -87,8 +87,8 @@ static Snapshot *prepare(Brood *brood, const char *name, const json_t *args, boo
     const char *level = json_get_string(args, "classification");
     if (!classification_check_change(json_get_string(record->profile, "classification"), level,
                                      error) ||
-        !admission_check_memory(brood->engine->admission, (unsigned)count, record->shape.memory,
-                                error) ||
+        !admission_check_memory(brood->engine->admission,
+                                (MemoryNeed){ (unsigned)count, record->shape.memory }, error) ||
         !add_clones(brood, parent, (unsigned)count, level, error))
         return NULL;
 

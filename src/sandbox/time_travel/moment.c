@@ -9,8 +9,7 @@
 Snapshot *moment_take(HeldSandbox *sandbox, Record *record, Capture *capture, GError **error)
 {
     Engine *engine = sandbox->engine;
-    if (!admission_check_disk(engine->admission, 0, error))
-        return NULL;
+
     g_autoptr(Snapshot) snapshot = snapshot_new();
     snapshot->sandbox = g_strdup(sandbox->name);
     snapshot->created = g_get_real_time();
@@ -55,9 +54,30 @@ static void inherit_labels(json_t *profile, const json_t *from)
                         json_boolean(json_get_bool(from, "has_workspace")));
 }
 
-json_t *moment_return_to(HeldSandbox *sandbox, const Snapshot *snapshot, bool disk_only,
+/* The new machine must never have them, and the old one must get them back if it stays. */
+static bool power_on_without_secrets(HeldSandbox *sandbox, Record *record, const PowerOn *how,
+                                     GError **error)
+{
+    g_autoptr(json_t) settings = network_settings(sandbox->network);
+    g_autoptr(Network) keeper = network_new(settings, sandbox->name, sandbox->engine->audit, error);
+    if (!keeper)
+        return false;
+    network_copy_secrets(keeper, sandbox->network);
+    network_drop_secrets(sandbox->network);
+    if (power_on(sandbox, record, how, error))
+        return true;
+    network_copy_secrets(sandbox->network, keeper);
+    return false;
+}
+
+json_t *moment_return_to(HeldSandbox *sandbox, const Snapshot *snapshot, const json_t *args,
                          bool drop_secrets, GError **error)
 {
+    if (json_get_bool(args, "protect_work") && power_has_unapplied_work(sandbox))
+        return fail_null(error, "workspace.conflict",
+                         "sandbox %s has work that was not applied\nRun `kosa8 diff %s` to see it, "
+                         "or add -y to go back anyway.",
+                         sandbox->name, sandbox->name);
     if (json_get_string(sandbox->record->profile, "live"))
         return fail_null(error, "share.conflict",
                          "sandbox %s shares a host folder live, and cannot be restored\nRun `kosa8 "
@@ -68,11 +88,11 @@ json_t *moment_return_to(HeldSandbox *sandbox, const Snapshot *snapshot, bool di
     g_autoptr(Record) record = record_copy(sandbox->record);
     inherit_labels(record->profile, snapshot->profile);
     PowerOn how = { .saved = snapshot->manifest,
-                    .disk_only = disk_only,
-                    .drop_secrets = drop_secrets,
-                    .baseline_from = snapshot,
+                    .disk_only = json_get_bool(args, "disk_only"),
+
+                    .snapshot = snapshot,
                     .reason = "the sandbox was rewound" };
-    if (!power_on(sandbox, record, &how, error))
+    if (!(drop_secrets ? power_on_without_secrets : power_on)(sandbox, record, &how, error))
         return NULL;
     json_t *result = sandbox_describe(sandbox);
     const json_t *network = json_object_get(result, "network");

@@ -10,6 +10,6 @@ MUST_USE bool moment_keep(HeldSandbox *sandbox, Record *record, GError **error);
 /* Both of those, for a snapshot that new sandboxes can be made from. */
 Snapshot *moment_take_whole(HeldSandbox *sandbox, bool sync, GError **error);
 
-/* Returns the sandbox's description. */
-json_t *moment_return_to(HeldSandbox *sandbox, const Snapshot *snapshot, bool disk_only,
+/* Heeds "disk_only" and "protect_work" in `args`. Returns the sandbox's description. */
+json_t *moment_return_to(HeldSandbox *sandbox, const Snapshot *snapshot, const json_t *args,
                          bool drop_secrets, GError **error);

@@ -13,7 +13,8 @@ static json_t *describe_snapshot(const Snapshot *snapshot)
 {
     g_autofree char *created = text_format_time(snapshot->created);
     g_autoptr(Chain) layers = snapshot_layers(snapshot);
-    return json_pack("{ss ss ss sI sb ss?}", "name", snapshot->name, "sandbox", snapshot->sandbox,
+    return json_pack("{ss ss? ss ss sI sb ss?}", "name", snapshot->name, "lineage",
+                     json_get_string(snapshot->profile, "lineage"), "sandbox", snapshot->sandbox,
                      "created", created, "size", (json_int_t)chain_size(layers), "sealed",
                      snapshot->seal != NULL, "classification",
                      json_get_string(snapshot->profile, "classification"));
@@ -141,11 +142,12 @@ json_t *sandbox_restore(Engine *engine, const char *name, const json_t *args, GE
     static const Field fields[] = { { "snapshot", FIELD_STRING, true },
                                     { "keep_secrets", FIELD_BOOLEAN },
                                     { "disk_only", FIELD_BOOLEAN },
+                                    { "protect_work", FIELD_BOOLEAN },
                                     { 0 } };
     g_autoptr(HeldSandbox) sandbox = sandbox_hold_for(engine, name, args, fields, error);
     g_autoptr(Snapshot) snapshot =
         sandbox ? engine_find_snapshot(engine, json_get_string(args, "snapshot"), error) : NULL;
-    return snapshot ? moment_return_to(sandbox, snapshot, json_get_bool(args, "disk_only"),
+    return snapshot ? moment_return_to(sandbox, snapshot, args,
                                        !json_get_bool(args, "keep_secrets"), error)
                     : NULL;
 }
