@@ -11,7 +11,7 @@
 
 #define QUIET_SECONDS 3
 
-static const int signals[] = { SIGINT, SIGTERM, SIGHUP };
+static const int signals[] = { SIGINT, SIGTERM, SIGHUP, SIGPIPE };
 
 static struct {
     GMutex lock; /* held while the daemon makes a sandbox whose name we may not know yet */
@@ -28,6 +28,8 @@ static void note_signal(int number)
 {
     int saved = errno;
     caught = number;
+    /* Whoever read our messages may have gone too, and that must not cut the clean-up short. */
+    signal(SIGPIPE, SIG_IGN);
     sem_post(&state.woken);
     errno = saved;
 }

@@ -1,7 +1,8 @@
 /* provisional.h - sandboxes that must not outlive a command which fails or is interrupted.
  *
- * From the first provisional_make() until provisional_discard(), SIGINT, SIGTERM and SIGHUP remove
- * them before ending the process. A second signal ends it at once. For the main thread. */
+ * From the first provisional_make() until provisional_discard(), SIGINT, SIGTERM, SIGHUP and
+ * SIGPIPE remove them before ending the process. A second signal ends it at once. For the main
+ * thread. */
 #pragma once
 
 #include "base/json.h"
