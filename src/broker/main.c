@@ -132,6 +132,7 @@ int main(int argc, char **argv)
     }
     serve(report_timer, pool_timer);
     report_flush();
-    /* Other threads may still be using what exit handlers would free. */
-    _exit(EXIT_SUCCESS);
+    /* Not exit(): other threads may still be using what its handlers would free. */
+    bool net_left = fd_wait(BROKER_LINK_FD, 0, deadline_in(0));
+    _exit(net_left ? EXIT_SUCCESS : EXIT_FAILURE);
 }

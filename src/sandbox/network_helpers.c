@@ -9,6 +9,7 @@
 #include "egress/link.h"
 
 #define LAST_REPORTS_MS 200
+#define EXIT_MS 2000
 
 struct NetworkHelpers {
     Child *net, *broker;
@@ -95,6 +96,17 @@ static bool take_message(NetworkHelpers *helpers)
     return reader_be32(&message.body, &helpers->answered);
 }
 
+/* When their machine ends first, both helpers follow it and exit with success. */
+static bool ended_as_expected(NetworkHelpers *helpers)
+{
+    g_mutex_lock(&helpers->lock);
+    bool ending = helpers->ending;
+    g_mutex_unlock(&helpers->lock);
+    Deadline deadline = deadline_in(EXIT_MS);
+    return ending ||
+           (child_wait(helpers->broker, deadline) == 0 && child_wait(helpers->net, deadline) == 0);
+}
+
 static void *listen_to_broker(void *data)
 {
     NetworkHelpers *helpers = data;
@@ -104,11 +116,12 @@ static void *listen_to_broker(void *data)
         else if (!take_message(helpers))
             break;
     }
+    bool expected = ended_as_expected(helpers);
     end_both(helpers);
 
     g_mutex_lock(&helpers->lock);
     helpers->lost = true;
-    bool expected = helpers->ending;
+    expected = expected || helpers->ending; /* We may have killed them meanwhile. */
     g_cond_broadcast(&helpers->changed);
     g_mutex_unlock(&helpers->lock);
 

@@ -180,6 +180,8 @@ def test_a_base_url_keeps_its_budget_across_a_rewind(kosa8, internet):
 
 def test_a_dead_broker_lets_nothing_out_and_is_reported(private_kosa8, internet):
     kosa8, server = private_kosa8, internet.http(API)
+    kosa8.create("--image", "busybox").remove()
+    assert "sandbox.egress.close" not in kosa8("audit", "log").stdout
     sandbox = kosa8.create("--image", "busybox", "--egress", "any")
     sandbox.sh(f"wget -qO- {server.url}")
     for pid, name in kosa8.processes().items():
@@ -189,7 +191,7 @@ def test_a_dead_broker_lets_nothing_out_and_is_reported(private_kosa8, internet)
     assert sandbox.sh(f"timeout 1 wget -qO- {server.address}", check=False).returncode != 0
     assert len(server.connections) == 1
     assert "helpers have ended" in kosa8("sandbox", "egress", sandbox).stderr
-    assert "sandbox.egress.close" in kosa8("audit", "log").stdout
+    wait_until(lambda: "sandbox.egress.close" in kosa8("audit", "log").stdout)
 
 
 def test_the_hosts_proxy_is_used_and_its_password_is_stored_nowhere(private_kosa8, internet):
