@@ -217,7 +217,9 @@ static void close_nodes(Qmp *qmp, const GArray *nodes)
 {
     for (unsigned i = nodes->len; i-- > 0;) {
         int id = g_array_index(nodes, int, i);
-        qmp_run(qmp, "blockdev-del", json_pack("{so}", "node-name", node_name(id)), NULL);
+        g_autoptr(GError) error = NULL;
+        if (!qmp_run(qmp, "blockdev-del", json_pack("{so}", "node-name", node_name(id)), &error))
+            g_message("cannot close a disk layer: %s", error->message);
         qmp_remove_fds(qmp, id);
     }
 }

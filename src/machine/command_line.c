@@ -5,8 +5,6 @@
 
 #include "base/fd.h"
 
-#define CONSOLE_BUFFER_SIZE 65536
-
 /* The guest's own defences guard nothing, as its root is assumed hostile. The rest keeps an idle
  * guest from waking, and a busy one from dirtying pages that it does not use. */
 static const char kernel_options[] =
@@ -15,7 +13,7 @@ static const char kernel_options[] =
     "rcupdate.rcu_expedited=1 rcupdate.rcu_cpu_stall_suppress=1 nowatchdog tsc=reliable psi=0 "
     "sysctl.vm.compaction_proactiveness=0 sysctl.vm.stat_interval=120";
 
-CommandLine *command_line_new(const Hypervisor *hypervisor, int errors_fd)
+CommandLine *command_line_new(const Hypervisor *hypervisor, int console_fd, int errors_fd)
 {
     static const char *const flags[] = { "-nodefaults", "-no-user-config", "-no-reboot" };
     CommandLine *line = g_new(CommandLine, 1);
@@ -23,7 +21,7 @@ CommandLine *command_line_new(const Hypervisor *hypervisor, int errors_fd)
     line->fds = g_array_new(FALSE, FALSE, sizeof(int));
     g_array_set_clear_func(line->fds, (GDestroyNotify)fd_close);
     command_line_pass(line, -1);
-    command_line_pass(line, -1);
+    command_line_pass(line, console_fd);
     command_line_pass(line, errors_fd);
 
     g_ptr_array_add(line->argv, g_strdup(hypervisor->qemu));
@@ -85,6 +83,7 @@ static void add_core(CommandLine *line, const Hypervisor *hypervisor, const Devi
     command_line_add(line, "-chardev", "socket,id=monitor,fd=%d",
                      command_line_pass(line, options->monitor_fd));
     command_line_add(line, "-mon", "chardev=monitor,mode=control");
+    command_line_add(line, "-chardev", "stdio,id=console,signal=off");
     command_line_add(line, "-serial", "chardev:console");
 }
 
@@ -123,10 +122,9 @@ void command_line_add_devices(CommandLine *line, const Hypervisor *hypervisor,
 }
 
 void command_line_add_kernel(CommandLine *line, const Hypervisor *hypervisor, const char *kernel,
-                             const char *initramfs, int console_fd)
+                             const char *initramfs)
 {
-    command_line_add(line, "-chardev", "socket,id=console,fd=%d",
-                     command_line_pass(line, console_fd));
+
     command_line_add(line, "-kernel", "%s", kernel);
     command_line_add(line, "-initrd", "%s", initramfs);
     /* Emulation translates code again at each new address, so randomising triples an exec's cost.
@@ -139,7 +137,7 @@ void command_line_add_kernel(CommandLine *line, const Hypervisor *hypervisor, co
 
 void command_line_add_incoming(CommandLine *line)
 {
-    command_line_add(line, "-chardev", "ringbuf,id=console,size=%d", CONSOLE_BUFFER_SIZE);
+
     command_line_add(line, "-global", "migration.send-configuration=off");
     command_line_add(line, "-incoming", "defer");
 }

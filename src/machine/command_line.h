@@ -8,7 +8,7 @@ typedef struct {
     GArray *fds; /* its own copies, in the child's order */
 } CommandLine;
 
-CommandLine *command_line_new(const Hypervisor *hypervisor, int errors_fd);
+CommandLine *command_line_new(const Hypervisor *hypervisor, int console_fd, int errors_fd);
 void command_line_free(CommandLine *line);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(CommandLine, command_line_free)
 
@@ -29,7 +29,7 @@ typedef struct {
 /* The machine and its devices. Every saved machine depends on their exact set and order. */
 void command_line_add_devices(CommandLine *line, const Hypervisor *hypervisor,
                               const DeviceOptions *options, bool booting);
-/* The kernel's console goes to `console_fd`. */
+
 void command_line_add_kernel(CommandLine *line, const Hypervisor *hypervisor, const char *kernel,
-                             const char *initramfs, int console_fd);
+                             const char *initramfs);
 void command_line_add_incoming(CommandLine *line);

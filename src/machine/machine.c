@@ -4,7 +4,6 @@
 #include "machine/qemu.h"
 
 #define ANSWER_TIMEOUT_MS 60000
-#define CONSOLE_MAX 65536
 
 struct Machine {
     const Hypervisor *hypervisor;
@@ -16,7 +15,6 @@ struct Machine {
     Chain
         *memory; /* as last restored or captured; it differs from the file only in written pages */
     Qemu *qemu;
-    GString *console;
 };
 
 static bool write_remaining_memory(Machine *machine, GError **error)
@@ -40,8 +38,7 @@ Machine *machine_restore(const RestoreOptions *options, GError **error)
                           .shape = saved->shape,
                           .image = layer_ref(options->image),
                           .disk = disk_ref(options->disk),
-                          .memory = chain_ref(saved->memory),
-                          .console = g_string_new(NULL) };
+                          .memory = chain_ref(saved->memory) };
     machine->ram_file = ram_file_acquire(options->hypervisor->depot->ram, saved->memory,
                                          saved->shape.memory, options->many, error);
     if (!machine->ram_file)
@@ -74,7 +71,7 @@ void machine_free(Machine *machine)
     layer_unref(machine->image);
     disk_unref(machine->disk);
     chain_unref(machine->memory);
-    g_string_free(machine->console, TRUE);
+
     g_free(machine);
 }
 
@@ -98,22 +95,20 @@ pid_t machine_pid(const Machine *machine)
     return child_pid(machine->qemu->child);
 }
 
-char *machine_console(Machine *machine, GError **error)
+char *machine_console(const Machine *machine)
 {
-    g_autoptr(json_t) reply = qmp_query(
-        machine->qemu->qmp, "ringbuf-read",
-        json_pack("{ss si ss}", "device", "console", "size", CONSOLE_MAX, "format", "base64"),
-        error);
-    if (!reply)
-        return NULL;
-    gsize size = 0;
-    g_autofree guchar *bytes =
-        g_base64_decode(json_is_string(reply) ? json_string_value(reply) : "", &size);
-    /* Reading empties QEMU's buffer, so we keep the latest. */
-    GString *console = g_string_append_len(machine->console, (const char *)bytes, (gssize)size);
-    if (console->len > CONSOLE_MAX)
-        g_string_erase(console, 0, (gssize)(console->len - CONSOLE_MAX));
-    return g_utf8_make_valid(console->str, (gssize)console->len);
+    g_autofree char *text = child_capture_text(machine->qemu->console_fd);
+    return g_utf8_make_valid(text, -1);
+}
+
+char *machine_last_words(const Machine *machine)
+{
+    return qemu_last_words(machine->qemu);
+}
+
+void machine_explain(const Machine *machine, GError **error)
+{
+    qemu_explain(machine->qemu, error);
 }
 
 bool machine_pause(Machine *machine, GError **error)

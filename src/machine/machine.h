@@ -31,8 +31,11 @@ Disk *machine_disk(const Machine *machine);
 const Hypervisor *machine_hypervisor(const Machine *machine);
 pid_t machine_pid(const Machine *machine);
 
-/* The kernel's latest messages. They are hostile, but valid UTF-8. */
-char *machine_console(Machine *machine, GError **error);
+/* The kernel's first 64 KiB of messages since the restore. They are hostile, but valid UTF-8. */
+char *machine_console(const Machine *machine);
+/* For a machine that has ended by itself: one escaped line about why, or an error made of it. */
+char *machine_last_words(const Machine *machine);
+void machine_explain(const Machine *machine, GError **error);
 
 /* Stops and starts the guest's CPUs and clocks. */
 bool machine_pause(Machine *machine, GError **error);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/text.h"
 
 #define STATE_SET 0
 #define LOAD_TIMEOUT_MS 60000
@@ -32,20 +33,26 @@ static SocketPair socket_pair_new(void)
     return (SocketPair){ ends[0], ends[1] };
 }
 
-/* A closed socket says little, so add what QEMU and the kernel said before it closed. */
-static bool explain_failure(Qemu *qemu, GError **error)
+char *qemu_last_words(const Qemu *qemu)
+{
+    int status = child_wait(qemu->child, deadline_in(LAST_WORDS_TIMEOUT_MS));
+    g_autofree char *complaints = child_capture_text(qemu->errors_fd);
+    g_autofree char *console = child_capture_text(qemu->console_fd);
+    size_t length = strlen(console);
+    g_autofree char *ending =
+        status < 0 ? g_strdup("") : g_strdup_printf("QEMU ended with status %d. ", status);
+    g_autofree char *words = g_strdup_printf("%s%.*s %s", ending, LAST_WORDS_MAX, complaints,
+                                             console + length - MIN(length, LAST_WORDS_MAX));
+    return text_escape(g_strstrip(g_strdelimit(words, "\r\n", ' ')), -1);
+}
+
+bool qemu_explain(const Qemu *qemu, GError **error)
 {
     if (!error)
         return false;
-    child_wait(qemu->child, deadline_in(LAST_WORDS_TIMEOUT_MS));
-    g_autofree char *complaints = child_capture_text(qemu->errors_fd);
-    char console[LAST_WORDS_MAX + 1] = "";
-    if (qemu->console_fd >= 0)
-        recv(qemu->console_fd, console, LAST_WORDS_MAX, MSG_DONTWAIT);
+    g_autofree char *words = qemu_last_words(qemu);
     g_autofree char *cause = error_cause(*error);
     g_clear_error(error);
-    g_autofree char *words = g_strdup_printf("%.*s %s", LAST_WORDS_MAX, complaints, console);
-    g_strdelimit(g_strstrip(words), "\r\n", ' ');
     return fail(error, "machine.failed", "the machine did not start: %s\nRun `kosa8 doctor`.",
                 *words ? words : cause);
 }
@@ -72,23 +79,21 @@ static int spawn(Qemu *qemu, const QemuOptions *options, GError **error)
 {
     g_auto(SocketPair) monitor = socket_pair_new();
     g_auto(SocketPair) control = socket_pair_new();
-    g_auto(SocketPair) console = socket_pair_new();
+    qemu->console_fd = child_capture_new();
     qemu->errors_fd = child_capture_new();
-    if (monitor.ours < 0 || control.ours < 0 || console.ours < 0 || qemu->errors_fd < 0) {
+    if (monitor.ours < 0 || control.ours < 0 || qemu->console_fd < 0 || qemu->errors_fd < 0) {
         fail_errno(error, "cannot start a machine");
         return -1;
     }
-    g_autoptr(CommandLine) line = command_line_new(options->hypervisor, qemu->errors_fd);
+    g_autoptr(CommandLine) line =
+        command_line_new(options->hypervisor, qemu->console_fd, qemu->errors_fd);
     qemu->blocks = block_graph_new(line, options->image, options->disk, options->shape.disk, error);
     if (!qemu->blocks)
         return -1;
-    if (options->kernel) {
-        command_line_add_kernel(line, options->hypervisor, options->kernel, options->initramfs,
-                                console.theirs);
-        qemu->console_fd = fd_steal(&console.ours);
-    } else {
+    if (options->kernel)
+        command_line_add_kernel(line, options->hypervisor, options->kernel, options->initramfs);
+    else
         command_line_add_incoming(line);
-    }
     g_autofree char *data_node = block_graph_top_node(qemu->blocks);
     DeviceOptions devices = { .shape = options->shape,
                               .ram_fd = options->ram_fd,
@@ -107,12 +112,12 @@ static int spawn(Qemu *qemu, const QemuOptions *options, GError **error)
 Qemu *qemu_start(const QemuOptions *options, GError **error)
 {
     g_autoptr(Qemu) qemu = g_new(Qemu, 1);
-    *qemu = (Qemu){ .control_fd = -1, .errors_fd = -1, .console_fd = -1 };
+    *qemu = (Qemu){ .control_fd = -1, .errors_fd = -1, .console_fd = -1, .state_fd = -1 };
     int monitor = spawn(qemu, options, error);
     if (monitor < 0)
         return NULL;
     qemu->qmp = qmp_open(monitor, error);
-    return qemu->qmp || explain_failure(qemu, error) ? g_steal_pointer(&qemu) : NULL;
+    return qemu->qmp || qemu_explain(qemu, error) ? g_steal_pointer(&qemu) : NULL;
 }
 
 void qemu_free(Qemu *qemu)
@@ -128,6 +133,7 @@ void qemu_free(Qemu *qemu)
     fd_close(&qemu->control_fd);
     fd_close(&qemu->errors_fd);
     fd_close(&qemu->console_fd);
+    fd_close(&qemu->state_fd);
     g_free(qemu);
 }
 
@@ -140,35 +146,46 @@ bool qemu_load_state(Qemu *qemu, Layer *state, GError **error)
     if (stream.ours < 0)
         return fail_errno(error, "cannot start a machine");
     if (!qmp_name_fd(qemu->qmp, "state", stream.theirs, error))
-        return explain_failure(qemu, error);
+        return qemu_explain(qemu, error);
     fd_close(&stream.theirs);
     if (!qmp_run(qemu->qmp, "migrate-incoming", json_pack("{ss}", "uri", "fd:state"), error))
-        return explain_failure(qemu, error);
+        return qemu_explain(qemu, error);
     if (!fd_write_all(stream.ours, g_mapped_file_get_contents(file), g_mapped_file_get_length(file),
                       deadline_in(LOAD_TIMEOUT_MS))) {
         fail_errno(error, "cannot load the machine's state");
-        return explain_failure(qemu, error);
+        return qemu_explain(qemu, error);
     }
     fd_close(&stream.ours);
-    return qmp_await_resume(qemu->qmp, error) || explain_failure(qemu, error);
+    return qmp_await_resume(qemu->qmp, error) || qemu_explain(qemu, error);
+}
+
+/* One file serves every save, since a paused QEMU lets go of no descriptor. */
+static bool prepare_state_file(Qemu *qemu, GError **error)
+{
+    if (qemu->state_fd >= 0)
+        return lseek(qemu->state_fd, 0, SEEK_SET) == 0 ||
+               fail_errno(error, "cannot save the machine's state");
+    auto_fd file = memfd_create("kosa8-state", MFD_CLOEXEC);
+    auto_fd writable = file < 0 ? -1 : fd_reopen(file, O_WRONLY);
+    if (writable < 0)
+        return fail_errno(error, "cannot save the machine's state");
+    if (!qmp_add_fd(qemu->qmp, STATE_SET, writable, error))
+        return false;
+    qemu->state_fd = fd_steal(&writable);
+    return true;
 }
 
 GBytes *qemu_save_state(Qemu *qemu, GError **error)
 {
-    auto_fd file = memfd_create("kosa8-state", MFD_CLOEXEC);
-    auto_fd writable = file < 0 ? -1 : fd_reopen(file, O_WRONLY);
-    if (writable < 0)
-        return fail_errno_null(error, "cannot save the machine's state");
-    if (!qmp_add_fd(qemu->qmp, STATE_SET, writable, error))
+    if (!prepare_state_file(qemu, error))
         return NULL;
     /* It needs no Xen, and is the only command that saves devices without RAM. */
     bool saved = qmp_run(
         qemu->qmp, "xen-save-devices-state",
         json_pack("{ss sb}", "filename", "/dev/fdset/" G_STRINGIFY(STATE_SET), "live", false),
         error);
-    qmp_remove_fds(qemu->qmp, STATE_SET);
 
-    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", file);
+    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", qemu->state_fd);
     size_t size = 0;
     char *bytes = saved ? file_read(path, DEVICE_STATE_MAX, &size, error) : NULL;
     return bytes ? g_bytes_new_take(bytes, size) : NULL;
@@ -177,5 +194,5 @@ GBytes *qemu_save_state(Qemu *qemu, GError **error)
 bool qemu_connect(Qemu *qemu, Deadline deadline, GError **error)
 {
     qemu->channel = channel_open(fd_steal(&qemu->control_fd), deadline, error);
-    return qemu->channel || explain_failure(qemu, error);
+    return qemu->channel || qemu_explain(qemu, error);
 }

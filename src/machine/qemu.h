@@ -10,7 +10,7 @@ typedef struct {
     Qmp *qmp;
     BlockGraph *blocks;
     Channel *channel; /* NULL until qemu_connect() */
-    int control_fd, errors_fd, console_fd;
+    int control_fd, errors_fd, console_fd, state_fd;
 } Qemu;
 
 typedef struct {
@@ -27,6 +27,10 @@ Qemu *qemu_start(const QemuOptions *options, GError **error);
 /* Kills it. */
 void qemu_free(Qemu *qemu);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Qemu, qemu_free)
+
+/* A closed socket says little. These add how QEMU ended, and what it and the kernel said last. */
+char *qemu_last_words(const Qemu *qemu);
+bool qemu_explain(const Qemu *qemu, GError **error);
 
 /* Loads the CPUs and devices, and returns once the guest runs. */
 MUST_USE bool qemu_load_state(Qemu *qemu, Layer *state, GError **error);

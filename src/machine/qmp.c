@@ -94,11 +94,6 @@ void qmp_free(Qmp *qmp)
     g_free(qmp);
 }
 
-json_t *qmp_query(Qmp *qmp, const char *command, json_t *arguments, GError **error)
-{
-    return call(qmp, command, arguments, -1, error);
-}
-
 bool qmp_run(Qmp *qmp, const char *command, json_t *arguments, GError **error)
 {
     g_autoptr(json_t) result = call(qmp, command, arguments, -1, error);

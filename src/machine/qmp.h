@@ -10,8 +10,7 @@ Qmp *qmp_open(int fd, GError **error);
 void qmp_free(Qmp *qmp);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Qmp, qmp_free)
 
-/* These take `arguments`, which may be NULL. */
-json_t *qmp_query(Qmp *qmp, const char *command, json_t *arguments, GError **error);
+/* Takes `arguments`, which may be NULL. */
 bool qmp_run(Qmp *qmp, const char *command, json_t *arguments, GError **error);
 
 /* Gives QEMU a copy of `fd`, which it can then open as /dev/fdset/SET. */

@@ -157,6 +157,7 @@ def test_deep_chains_are_merged_and_unused_layers_collected(private_kosa8):
     )
     assert box.sh(read_all, user="root").stdout == 2 * expected
     assert "cannot" not in (kosa8.home / "kosa8d.log").read_text()
+    assert len(list(Path(f"/proc/{box.inspect()['pid']}/fd").iterdir())) < 3 * 40, "three for each layer"
 
     with stored_record(kosa8, "sandbox", box.name) as record:
         newest = record["checkpoints"][-1]["manifest"]
@@ -220,7 +221,7 @@ def test_a_spare_serves_a_rewind_without_having_run_the_workload(private_kosa8):
 
 def test_a_large_checkpoint_is_not_held_twice(kosa8, new_sandbox):
     box = new_sandbox("--image", "busybox")
-    box.sh("dd if=/dev/zero of=~/big bs=1M count=80 conv=fsync; echo end >> ~/big; sync")
+    box.sh("cd && dd if=/dev/zero of=big bs=1M count=80 && echo end >> big && sync")
     kosa8("checkpoint", box)
     held = [os.readlink(fd) for fd in Path(f"/proc/{box.inspect()['pid']}/fd").iterdir()]
     assert not [path for path in held if path.endswith(".qcow2 (deleted)")]

@@ -63,8 +63,8 @@ json_t *sandbox_console(Engine *engine, const char *name, const json_t *args, GE
     g_autoptr(HeldSandbox) sandbox = sandbox_hold(engine, name, error);
     if (!sandbox || !sandbox_check_running(sandbox, error))
         return NULL;
-    g_autofree char *text = machine_console(sandbox->instance->machine, error);
-    return text ? json_pack("{ss}", "text", text) : NULL;
+    g_autofree char *text = machine_console(sandbox->instance->machine);
+    return json_pack("{ss}", "text", text);
 }
 
 json_t *engine_status(Engine *engine, const char *name, const json_t *args, GError **error)
@@ -79,6 +79,8 @@ json_t *engine_status(Engine *engine, const char *name, const json_t *args, GErr
     return json_pack("{ss si ss? ss? si si si si si}", "version", KOSA8_VERSION, "pid", getpid(),
                      "accelerator", hypervisor ? hypervisor_accelerator(hypervisor) : NULL, "qemu",
                      hypervisor ? hypervisor->version : NULL, "sandboxes", (int)sandboxes->len,
-                     "running", running, "spares", (int)spares_ready(engine->spares, SPARES_FOR_CREATE), "rewind_spares", (int)spares_ready(engine->spares, SPARE_FOR_REWIND),
-                     "spares_wanted", (int)spares_wanted(engine->spares));
+                     "running", running, "spares",
+                     (int)spares_ready(engine->spares, SPARES_FOR_CREATE), "rewind_spares",
+                     (int)spares_ready(engine->spares, SPARE_FOR_REWIND), "spares_wanted",
+                     (int)spares_wanted(engine->spares));
 }

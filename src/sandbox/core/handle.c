@@ -174,7 +174,8 @@ void sandbox_set_instance(HeldSandbox *sandbox, Instance *instance, const char *
     instance_free(old);
     const GPtrArray *checkpoints = sandbox->record->checkpoints;
     for (unsigned i = 0; !instance && i < checkpoints->len; i++)
-        spares_drop(sandbox->engine->spares, ((Snapshot *)g_ptr_array_index(checkpoints, i))->manifest);
+        spares_drop(sandbox->engine->spares,
+                    ((Snapshot *)g_ptr_array_index(checkpoints, i))->manifest);
     engine_ring(sandbox->engine);
 }
 
@@ -189,6 +190,8 @@ HeldSandbox *sandbox_hold_handle(Sandbox *sandbox, bool wait)
         return NULL;
     }
     if (sandbox->instance && instance_has_ended(sandbox->instance)) {
+        g_autofree char *words = machine_last_words(sandbox->instance->machine);
+        g_message("the machine of %s has ended. %s", sandbox->name, words);
         sandbox_set_instance(sandbox, NULL, "the machine has ended");
         engine_log(sandbox->engine, "sandbox.exit", sandbox->name, "ok", NULL, NULL);
     }

@@ -128,6 +128,8 @@ bool power_on(HeldSandbox *sandbox, Record *record, const PowerOn *how, GError *
         power_settle_files(sandbox);
         sandbox_set_instance(sandbox, instance, how->reason);
     } else {
+        if (instance && instance_has_ended(instance))
+            machine_explain(instance->machine, error);
         instance_free(instance);
         if (!sandbox->instance)
             ports_close(sandbox->ports);

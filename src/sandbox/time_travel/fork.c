@@ -94,9 +94,9 @@ static Snapshot *prepare(Brood *brood, const char *name, const json_t *args, boo
 
     for (unsigned i = 0; i < brood->members->len; i++) {
         Network *network = sandbox_network(g_ptr_array_index(brood->members, i));
-        if (json_get_bool(args, "keep_secrets"))
-            network_copy_secrets(network, parent->network);
-        else
+        /* Dropping spares the password of a company's proxy, without which nothing gets out. */
+        network_copy_secrets(network, parent->network);
+        if (!json_get_bool(args, "keep_secrets"))
             *ret_dropped = network_drop_secrets(network) > 0;
     }
     return moment_take_whole(parent, false, error);
