@@ -22,7 +22,19 @@ json_t *serve_exec(Request *request, GError **error)
                                : exec_start(sandbox, request->args, error);
     if (!exec || !request_upgrade(request, error))
         return NULL;
-    return exec_relay(exec, request->socket->fd);
+    json_t *result = exec_relay(exec, request->socket->fd);
+    /* A command's status is its own affair, but a tool's says whether the action was done. */
+    if (request->subject && json_get_integer(result, "status", 0) != 0 &&
+        !json_get_string(result, "error"))
+        json_object_set_new(result, "error", json_string("exec.failed"));
+    return result;
+}
+
+json_t *serve_apply(Request *request, GError **error)
+{
+    /* It is there for the intent, which the gate has logged. */
+    json_object_del(request->args, "change");
+    return serve_exec(request, error);
 }
 
 json_t *serve_logs(Request *request, GError **error)

@@ -53,7 +53,7 @@ const Route api_routes[] = {
     { "POST", SANDBOX "/workspace/commits", CLASS_CONTAINED, "workspace.commits",
       STREAM_OF("workspace-commits") },
     { "POST", SANDBOX "/workspace/applied", CLASS_CONTAINED, "workspace.apply",
-      STREAM_OF("workspace-applied") },
+      .handler = serve_apply, .subject = "workspace-applied", .upgrades = true },
     { "GET", SANDBOX "/workspace/baseline", CLASS_READ, RECORD(WORKSPACE_BASELINE_FILE) },
     { "PUT", SANDBOX "/workspace/baseline", CLASS_CONTAINED, "workspace.baseline",
       NEW_RECORD(WORKSPACE_BASELINE_FILE) },
