@@ -8,6 +8,7 @@
 #include "cli/command.h"
 #include "cli/print.h"
 #include "cli/workspace/confined.h"
+#include "cli/workspace/sensitive.h"
 #include "cli/workspace/staging.h"
 #include "cli/workspace/tool.h"
 
@@ -22,7 +23,9 @@ typedef struct {
     /* For a copy out of the sandbox. */
     TreePlace place;
     bool takes_file, takes_folder;
-    int stream;
+    int stream, parent;
+    char *spared;    /* the latest of the host's .git that was left alone */
+    char *sensitive; /* the first path that host tools may run */
 } Copy;
 
 static void copy_clear(Copy *copy)
@@ -30,6 +33,8 @@ static void copy_clear(Copy *copy)
     g_free(copy->sandbox);
     g_free(copy->guest_path);
     g_free(copy->state_path);
+    g_free(copy->spared);
+    g_free(copy->sensitive);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Copy, copy_clear)
 
@@ -79,6 +84,40 @@ static bool copy_to_guest(Copy *copy, GError **error)
     return tool_finish(tool, -1, 0, error);
 }
 
+/* Merging the guest's .git into the host's would lose its refs and settings, and plant hooks. */
+static bool wants_entry(void *context, const TreeEntry *entry)
+{
+    Copy *copy = context;
+    if (entry->kind == TREE_NOTE || !*entry->path)
+        return true;
+    if (copy->spared && tree_path_is_within(entry->path, copy->spared))
+        return false;
+    const char *slash = strrchr(entry->path, '/');
+    g_autofree char *name = path_fold(slash ? slash + 1 : entry->path);
+    g_autofree char *landing = g_build_filename(copy->place.name, entry->path, NULL);
+    struct stat info;
+    if (strcmp(name, ".git") == 0 &&
+        (fstatat(copy->parent, landing, &info, AT_SYMLINK_NOFOLLOW) == 0 || errno != ENOENT)) {
+        g_free(copy->spared);
+        copy->spared = g_strdup(entry->path);
+        return false;
+    }
+    if (!copy->sensitive && sensitive_name_reason(name))
+        copy->sensitive = g_strdup(entry->path);
+    return true;
+}
+
+static void report_cautions(const Copy *copy)
+{
+    if (copy->spared)
+        print_notice("left the host's %s as it was; 'kosa8 apply' brings commits back",
+                     copy->spared);
+    if (copy->sensitive)
+        print_notice("the copy holds files that tools on this host may run, such as %s; read them "
+                     "first",
+                     copy->sensitive);
+}
+
 /* Runs confined. */
 static bool unpack_stream(void *context, GError **error)
 {
@@ -95,14 +134,20 @@ static bool unpack_stream(void *context, GError **error)
                     copy->host_path);
 
     auto_fd parent = open(copy->place.folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    TreeUnpack unpack = { .parent = parent, .name = copy->place.name, .avoid = copy->state };
+    copy->parent = parent;
+    TreeUnpack unpack = { .parent = parent,
+                          .name = copy->place.name,
+                          .avoid = copy->state,
+                          .wants = wants_entry,
+                          .context = copy };
     bool skipped = false;
     umask(0);
-    if (parent < 0 || !tree_unpack_rest(&unpack, &in, &first, &skipped))
-        return cannot_copy(copy->host_path, in.path, error);
+    bool ok = (parent >= 0 && tree_unpack_rest(&unpack, &in, &first, &skipped)) ||
+              cannot_copy(copy->host_path, in.path, error);
     if (skipped)
         report_skipped();
-    return true;
+    report_cautions(copy);
+    return ok;
 }
 
 /* The host alone decides where the copy lands; the guest says only whether it is a folder. */

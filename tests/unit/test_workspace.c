@@ -137,6 +137,25 @@ static void check_case(const void *data)
     path_remove(top, NULL);
 }
 
+static void test_paths_cannot_fill_the_memory(void)
+{
+    g_autofree char *folder = g_strnfill(TREE_MAX_PATH - 20, 'x');
+    for (size_t at = 1; at < strlen(folder); at += 100)
+        folder[at] = '/';
+    g_autoptr(GByteArray) stream = g_byte_array_new();
+    for (size_t i = 0; i <= CHANGES_MAX_PATH_BYTES / strlen(folder); i++) {
+        g_autofree char *path = g_strdup_printf("%zu%s", i, folder);
+        craft_entry(stream, &(Row){ TREE_GONE, path }, 0);
+    }
+    craft_entry(stream, &(Row){ TREE_END, "" }, 0);
+    auto_fd content = memfd_create("content", MFD_CLOEXEC);
+    g_autoptr(ChangeSet) set = changes_new(NULL, NULL, content);
+    g_autoptr(GError) error = NULL;
+    Reader source = reader_of(stream->data, stream->len);
+    g_assert_false(changes_parse(set, tree_source_reader, &source, &error));
+    g_assert_cmpstr(error_code(error), ==, "workspace.too_large");
+}
+
 static void test_urls_lose_their_credentials(void)
 {
     static const char *const urls[][2] = {
@@ -217,6 +236,7 @@ int main(int argc, char **argv)
         g_autofree char *name = g_strconcat("/workspace/apply/", cases[i].name, NULL);
         g_test_add_data_func(name, &cases[i], check_case);
     }
+    g_test_add_func("/workspace/paths-cannot-fill-the-memory", test_paths_cannot_fill_the_memory);
     g_test_add_func("/workspace/urls-lose-their-credentials", test_urls_lose_their_credentials);
     g_test_add_func("/workspace/patches-apply", test_patches_apply);
     g_test_add_func("/workspace/stored-records-still-open", test_stored_records_still_open);

@@ -44,6 +44,9 @@ typedef struct {
     bool set_owner;
     uid_t owner;
     gid_t group;
+    /* If set, tree_unpack_rest() passes over the entries that it turns down. */
+    bool (*wants)(void *context, const TreeEntry *entry);
+    void *context;
 
     bool begun;
     size_t depth;

@@ -66,7 +66,8 @@ bool tree_unpack_rest(TreeUnpack *unpack, TreeIn *in, const TreeEntry *first, bo
     while (entry.kind != TREE_END) {
         if (ret_skipped && entry.kind == TREE_NOTE && strcmp(entry.path, NOTE_SKIPPED) == 0)
             *ret_skipped = true;
-        if (!tree_unpack(unpack, in, &entry, NULL) || !tree_in_next(in, &entry)) {
+        bool wanted = !unpack->wants || unpack->wants(unpack->context, &entry);
+        if ((wanted && !tree_unpack(unpack, in, &entry, NULL)) || !tree_in_next(in, &entry)) {
             int cause = errno;
             tree_unpack_finish(unpack);
             errno = cause;

@@ -13,6 +13,11 @@ bool version_equal(const Version *a, const Version *b)
            (a->kind != TREE_FILE || ((a->mode ^ b->mode) & VERSION_MODE_BITS) == 0);
 }
 
+unsigned version_mode(const Version *version)
+{
+    return version->kind == TREE_LINK ? 0120000 : 0100000 | (version->mode & VERSION_MODE_BITS);
+}
+
 void hasher_clear(Hasher *hasher)
 {
     g_clear_pointer(&hasher->digest, digest_free);

@@ -16,6 +16,8 @@ typedef struct {
 } Version;
 
 bool version_equal(const Version *a, const Version *b);
+/* The mode of a file or link, as git writes it. */
+unsigned version_mode(const Version *version);
 
 /* Works out a Version from content on its way past. */
 typedef struct {

@@ -17,6 +17,7 @@ static void branch_free(void *data)
     g_free(branch->reason);
     g_free(branch->held_path);
     g_ptr_array_unref(branch->log);
+    g_ptr_array_unref(branch->unshown);
     g_tree_unref(branch->paths);
     g_free(branch);
 }
@@ -56,7 +57,7 @@ static bool take_tip(ChangeSet *set, Reader note)
         return true;
     Branch *branch = g_new(Branch, 1);
     *branch = (Branch){ g_strdup(ref), g_strdup(tip), .log = g_ptr_array_new_with_free_func(g_free),
-                        .paths = path_map_new(NULL) };
+                        .paths = path_map_new(NULL), .unshown = g_ptr_array_new() };
     g_ptr_array_add(set->branches, branch);
     return true;
 }
@@ -90,6 +91,10 @@ static bool take_change(ChangeSet *set, TreeIn *in, const TreeEntry *entry, Hash
     errno = EBADMSG;
     if ((entry->kind != TREE_FILE && entry->kind != TREE_LINK && entry->kind != TREE_GONE) ||
         !*entry->path || g_tree_lookup_node(set->changes, entry->path))
+        return false;
+    errno = E2BIG;
+    set->path_bytes += strlen(entry->path);
+    if (set->path_bytes > CHANGES_MAX_PATH_BYTES)
         return false;
     off_t offset = lseek(set->content, 0, SEEK_CUR);
     in->tap = (TreeTap){ hasher_add, hasher };

@@ -6,6 +6,7 @@
 
 #define CHANGES_MAX_ENTRIES 500000
 #define CHANGES_MAX_BYTES ((uint64_t)8 << 30)
+#define CHANGES_MAX_PATH_BYTES ((size_t)128 << 20) /* in all, since they are kept in memory */
 #define CHANGES_MAX_BRANCHES 64
 
 typedef enum {
@@ -25,7 +26,7 @@ typedef struct {
     uint64_t offset, size; /* of its content, in the set's `content` */
     Verdict verdict;
     const char *reason;
-    bool written;
+    bool is_sensitive, written;
 } Change;
 
 typedef struct {
@@ -34,6 +35,7 @@ typedef struct {
     char *replaced;     /* the commit that is there now, or NULL */
     GPtrArray *log;     /* "COMMIT SUBJECT", newest first */
     GTree *paths;       /* all that any of its commits touches; the value is whether as a link */
+    GPtrArray *unshown; /* the keys of `paths` at which its tip is not what the person sees */
     Verdict verdict;
     char *reason, *held_path;
     bool written;
@@ -45,6 +47,7 @@ typedef struct {
     int content;
     GTree *changes;      /* path to Change */
     GPtrArray *branches; /* of Branch */
+    size_t path_bytes;
     bool has_stash;
     char *stranded; /* a nested repository with new commits */
 } ChangeSet;

@@ -75,6 +75,19 @@ static bool get_consent(const Proposal *proposal, const Review *review, const Sh
            fail(error, "confirmation.denied", "nothing was written");
 }
 
+/* git refuses to merge over the files that were just written, and a reset touches none. */
+static void explain_adoption(const Proposal *proposal)
+{
+    for (guint i = 0; i < proposal->set->branches->len; i++) {
+        const Branch *branch = proposal->set->branches->pdata[i];
+        if (branch->written && strcmp(branch->source, "HEAD") == 0 &&
+            git_do(&(GitCall){ proposal->root->path },
+                   WORDS("merge-base", "--is-ancestor", "HEAD", branch->tip), NULL))
+            print_notice("to take its commits onto your branch as well: git reset %s",
+                         branch->destination);
+    }
+}
+
 static bool report_outcome(const Proposal *proposal, GError **error)
 {
     size_t applied = proposal_count(proposal, VERDICT_APPLY);
@@ -85,6 +98,7 @@ static bool report_outcome(const Proposal *proposal, GError **error)
                      proposal->root->path);
     else
         print_notice("nothing to apply");
+    explain_adoption(proposal);
     if (conflicts + refused)
         return fail(error, conflicts ? "workspace.conflict" : "workspace.denied",
                     "%zu of the changes could not be applied, and the host's side is untouched\nTo "

@@ -64,6 +64,7 @@ static void judge_change(const Judge *judge, Change *change)
     const Version *base = g_tree_lookup(set->baseline->versions, path) ?: &absent;
     const char *forbidden = changes_forbidden(set, path);
     const char *danger = sensitive_reason(judge->sensitive, path, change->guest.kind == TREE_LINK);
+    change->is_sensitive = danger != NULL;
 
     if (forbidden)
         rule(change, VERDICT_REFUSED, forbidden);

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "cli/client.h"
+#include "cli/workspace/receipt.h"
 #include "cli/workspace/records.h"
 #include "cli/workspace/tool.h"
 
@@ -76,6 +77,11 @@ static bool learn_nested(Proposal *proposal, GError **error)
                 g_strdup_printf("%.*s/.git", (int)(end - change->path), change->path);
             if (g_tree_lookup_node(seen, git))
                 continue;
+            /* Only folders that the host has are remembered: the guest can name any number. */
+            const char *name;
+            auto_fd folder = root_open_parent(proposal->root, git, false, &name);
+            if (folder < 0)
+                break;
             g_tree_insert(seen, g_strdup(git), NULL);
             Version found;
             if (!root_look(proposal->root, git, &found) || found.kind == TREE_GONE)
@@ -210,7 +216,8 @@ static bool settle(Proposal *proposal, Tool *tool, GError **error)
 bool proposal_apply(Proposal *proposal, GError **error)
 {
     /* Opening it puts the intent in the audit log, so that comes before any write. */
-    g_autoptr(Tool) tool = tool_open(proposal->sandbox, "/workspace/applied", NULL, error);
+    g_autoptr(json_t) request = json_pack("{s:o}", "change", receipt_for(proposal->set));
+    g_autoptr(Tool) tool = tool_open_with(proposal->sandbox, "/workspace/applied", request, error);
     if (!tool)
         return false;
     bool written = write_everything(proposal, error);

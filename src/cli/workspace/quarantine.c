@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include "cli/workspace/unshown.h"
+
 #define MAX_NAME_TRIES 1000
 #define MAX_SOURCE_LENGTH 100
 
@@ -11,15 +13,22 @@ struct Quarantine {
     char *folder;
     Confinement *confinement;
     GString *not_host; /* "^COMMIT" for each tip that the host has */
+    GTree *ignored;    /* the host's ignored files now; the value is set for a whole folder */
 };
+
+static GitCall quarantined(const Quarantine *quarantine, GitCall call)
+{
+    static const char *const variables[] = { "GIT_DIR=.", NULL };
+    call.folder = quarantine->folder;
+    call.confinement = quarantine->confinement;
+    call.variables = variables;
+    return call;
+}
 
 static GString *in_quarantine(const Quarantine *quarantine, GitCall call, const char *const *words,
                               GError **error)
 {
-    const char *const variables[] = { "GIT_DIR=.", NULL };
-    call.folder = quarantine->folder;
-    call.confinement = quarantine->confinement;
-    call.variables = variables;
+    call = quarantined(quarantine, call);
     return git_run(&call, words, error);
 }
 
@@ -50,16 +59,34 @@ static bool confine(Quarantine *quarantine, const char *objects, GError **error)
     return true;
 }
 
+static bool list_ignored(Quarantine *quarantine, GError **error)
+{
+    g_autoptr(GString) list = on_host(
+        quarantine, (GitCall){ 0 },
+        WORDS("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"),
+        error);
+    size_t cursor = 0;
+    for (char *path; list && (path = git_next(list, &cursor, '\0'));) {
+        bool is_folder = g_str_has_suffix(path, "/");
+        g_tree_insert(quarantine->ignored, g_strndup(path, strlen(path) - is_folder),
+                      is_folder ? quarantine : NULL);
+    }
+    return list != NULL;
+}
+
 Quarantine *quarantine_new(const Repository *repository, const Staging *staging, GError **error)
 {
     g_autoptr(Quarantine) quarantine = g_new(Quarantine, 1);
-    *quarantine =
-        (Quarantine){ repository, staging, g_build_filename(staging->path, "quarantine", NULL),
-                      NULL, g_string_new(NULL) };
+    *quarantine = (Quarantine){ repository,
+                                staging,
+                                g_build_filename(staging->path, "quarantine", NULL),
+                                NULL,
+                                g_string_new(NULL),
+                                path_map_new(NULL) };
     g_autofree char *objects = g_build_filename(repository->common_folder, "objects", NULL);
     if (!repository_make_twin(repository, quarantine->folder, "[core]\n\tbare = true\n", error) ||
         !twin_write(quarantine->folder, "objects/info/alternates", objects, error) ||
-        !confine(quarantine, objects, error))
+        !confine(quarantine, objects, error) || !list_ignored(quarantine, error))
         return NULL;
     g_autoptr(GString) tips =
         on_host(quarantine, (GitCall){ 0 }, WORDS("rev-list", "--no-walk", "--all"), error);
@@ -76,6 +103,7 @@ void quarantine_free(Quarantine *quarantine)
     g_free(quarantine->folder);
     confinement_free(quarantine->confinement);
     g_string_free(quarantine->not_host, TRUE);
+    g_tree_unref(quarantine->ignored);
     g_free(quarantine);
 }
 
@@ -151,7 +179,24 @@ static bool inspect(const Quarantine *quarantine, Branch *branch, GError **error
     return log && list_paths(quarantine, branch, commits, error);
 }
 
-static void judge_paths(Branch *branch, const ChangeSet *set, Sensitive *sensitive)
+/* A checkout overwrites an ignored file without a word. */
+static const char *checkout_danger(const Quarantine *quarantine, const ChangeSet *set,
+                                   const char *path)
+{
+    if (path_map_covering(set->baseline->left_out, path) ||
+        path_map_first(set->baseline->left_out, path))
+        return "the host's own was left out of the sandbox";
+    GTreeNode *ignored = path_map_covering(quarantine->ignored, path);
+    Version host;
+    if (ignored ? !g_tree_node_value(ignored) || !root_look(set->root, path, &host) ||
+                      host.kind != TREE_GONE
+                : path_map_first(quarantine->ignored, path) != NULL)
+        return "a checkout would overwrite the host's ignored file";
+    return NULL;
+}
+
+static void judge_paths(const Quarantine *quarantine, Branch *branch, const ChangeSet *set,
+                        Sensitive *sensitive)
 {
     for (GTreeNode *node = g_tree_node_first(branch->paths); node; node = g_tree_node_next(node))
         sensitive_add_file(sensitive, g_tree_node_key(node));
@@ -159,10 +204,7 @@ static void judge_paths(Branch *branch, const ChangeSet *set, Sensitive *sensiti
     for (GTreeNode *node = g_tree_node_first(branch->paths); node; node = g_tree_node_next(node)) {
         const char *path = g_tree_node_key(node), *forbidden = changes_forbidden(set, path);
         const char *danger = sensitive_reason(sensitive, path, g_tree_node_value(node));
-        /* A checkout overwrites an ignored file without a word. */
-        if (!danger && (path_map_covering(set->baseline->left_out, path) ||
-                        path_map_first(set->baseline->left_out, path)))
-            danger = "the host's own was left out of the sandbox";
+        danger = danger ?: checkout_danger(quarantine, set, path);
         if (!forbidden && (!danger || branch->held_path || sensitive_is_allowed(sensitive, path)))
             continue;
         g_free(branch->reason);
@@ -234,7 +276,8 @@ void quarantine_judge(Quarantine *quarantine, int pack, ChangeSet *set, Sensitiv
         g_autoptr(GError) error = NULL;
         if (checked && inspect(quarantine, branch, &error) &&
             choose_name(quarantine, set, branch, sandbox, &error)) {
-            judge_paths(branch, set, sensitive);
+            judge_paths(quarantine, branch, set, sensitive);
+            unshown_find(quarantined(quarantine, (GitCall){ 0 }), set, branch);
         } else {
             branch->verdict = VERDICT_REFUSED;
             branch->reason = error_cause(bad_pack ?: error);

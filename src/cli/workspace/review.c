@@ -148,19 +148,29 @@ static const char *find_withdrawn(const Review *review, const ChangeSet *set,
     return NULL;
 }
 
+/* Coming back for what was held is still acting on the diff that showed it. */
+static bool is_binding(const Review *review, const ChangeSet *set)
+{
+    changes_foreach (set, change)
+        if (change->verdict == VERDICT_APPLY && change->is_sensitive && !is_empty(review))
+            return true;
+    return review->is_pending;
+}
+
 const char *review_find_difference(const Review *review, const ChangeSet *set,
                                    const char *const *paths)
 {
+    bool binding = is_binding(review, set);
     changes_foreach (set, change) {
         const Version *shown = g_tree_lookup(review->files, change->path);
         if (change->verdict == VERDICT_APPLY &&
-            (shown ? !version_equal(shown, &change->guest) : review->is_pending))
+            (shown ? !version_equal(shown, &change->guest) : binding))
             return change->path;
     }
     for (guint i = 0; i < set->branches->len; i++) {
         const Branch *branch = set->branches->pdata[i];
         if (branch->verdict == VERDICT_APPLY && !g_tree_lookup_node(review->commits, branch->tip) &&
-            (review->is_pending || g_tree_nnodes(review->commits)))
+            (binding || g_tree_nnodes(review->commits)))
             return branch->tip;
     }
     return review->is_pending ? find_withdrawn(review, set, paths) : NULL;

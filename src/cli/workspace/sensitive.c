@@ -14,19 +14,31 @@ static const char linked_reason[] = "reached from hooks or settings through a li
 static const struct {
     const char *reason, *names;
 } groups[] = {
-    { git_reason, " .git git~1 .gitmodules gitmod~1 .gitconfig .lfsconfig .husky .githooks "
-                  ".pre-commit-config.yaml .pre-commit-config.yml lefthook.yml lefthook.yaml "
-                  ".lefthook.yml .lefthook.yaml lefthook-local.yml .lefthook " },
+    { git_reason,
+      " .git git~1 .gitmodules gitmod~1 .gitconfig .lfsconfig .husky .githooks "
+      ".pre-commit-config.yaml .pre-commit-config.yml lefthook.yml lefthook.yaml "
+      ".lefthook.yml .lefthook.yaml lefthook-local.yml .lefthook "
+      "lefthook.toml lefthook.json .lefthook-local.yml .lefthook-local .huskyrc prek.toml " },
     { "version control's hooks or settings", " .hg .svn .jj .sl " },
     { "editor tasks or settings",
       " .vscode .idea .zed .fleet .helix .devcontainer .devcontainer.json .dir-locals.el "
-      ".dir-locals-2.el .exrc .vimrc .nvimrc .nvim.lua .lazy.lua " },
+      ".dir-locals-2.el .exrc .vimrc .nvimrc .nvim.lua .lazy.lua .run " },
     { "run by the shell on entering the folder",
-      " .envrc .direnv .mise mise.toml .mise.toml mise.local.toml .mise.local.toml " },
+      " .envrc .envrc.local .direnv .mise mise.toml .mise.toml mise.local.toml .mise.local.toml " },
     { "agent or MCP settings",
       " .claude .claude.json .mcp.json mcp.json .codex .cursor .gemini .windsurf .continue .kiro "
       ".roo .amazonq .opencode opencode.json opencode.jsonc .aider.conf.yml " },
     { "kosa8's own settings", " kosa8.yaml kosa8.yml " },
+};
+
+/* These count only from the top, since the folders above them hold ordinary files too. */
+static const struct {
+    const char *path, *reason;
+} top_places[] = {
+    { ".github/hooks", "agent or MCP settings" },
+    { ".github/copilot", "agent or MCP settings" },
+    { ".config/mise", "run by the shell on entering the folder" },
+    { "mise/config.toml", "run by the shell on entering the folder" },
 };
 
 static const char bare_parts[] = " head config config.worktree commondir hooks objects refs info ";
@@ -66,6 +78,9 @@ Sensitive *sensitive_new(const Root *root)
     Sensitive *sensitive = g_new(Sensitive, 1);
     *sensitive = (Sensitive){ root, path_map_new(NULL), path_map_new(NULL), path_map_new(NULL),
                               path_map_new(NULL) };
+    for (size_t i = 0; i < G_N_ELEMENTS(top_places); i++)
+        g_tree_insert(sensitive->places, g_strdup(top_places[i].path),
+                      (void *)top_places[i].reason);
     return sensitive;
 }
 
@@ -86,7 +101,7 @@ static bool is_listed(const char *list, const char *name)
     return !strchr(name, ' ') && strstr(list, spaced);
 }
 
-static const char *reason_by_name(const char *name)
+const char *sensitive_name_reason(const char *name)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(groups); i++)
         if (is_listed(groups[i].names, name))
@@ -99,7 +114,7 @@ static const char *own_reason(const Sensitive *sensitive, const char *folded)
     g_auto(GStrv) names = g_strsplit(folded, "/", -1);
     g_autoptr(GString) folder = g_string_new(NULL);
     for (char **name = names; *name; name++) {
-        const char *reason = reason_by_name(*name);
+        const char *reason = sensitive_name_reason(*name);
         if (reason)
             return reason;
         if (!name[1] && strcmp(*name, "head") == 0)
@@ -259,6 +274,8 @@ static void search_path(Sensitive *sensitive, const char *path, int depth)
 
 void sensitive_add_host_links(Sensitive *sensitive, const Baseline *baseline)
 {
+    for (size_t i = 0; i < G_N_ELEMENTS(top_places); i++)
+        search_path(sensitive, top_places[i].path, MAX_SEARCH_DEPTH);
     /* The top is read afresh, for what was made there after the guest got its copy. */
     g_autoptr(GDir) top = g_dir_open(sensitive->root->path, 0, NULL);
     for (const char *name; top && (name = g_dir_read_name(top));)

@@ -24,6 +24,8 @@ void sensitive_allow(Sensitive *sensitive, const char *path);
 
 /* What `path` is, such as "git's hooks or settings", or NULL. */
 const char *sensitive_reason(const Sensitive *sensitive, const char *path, bool is_link);
+/* The same for one folded name, by the well-known names alone. */
+const char *sensitive_name_reason(const char *name);
 /* Whether it was named: itself, or by a folder that is sensitive too. */
 bool sensitive_is_allowed(const Sensitive *sensitive, const char *path);
 

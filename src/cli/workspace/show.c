@@ -35,11 +35,21 @@ typedef struct {
     Patch patch;
 } View;
 
-static bool is_text(GBytes *bytes, Reader *ret)
+static Reader text_of(GBytes *bytes)
 {
-    if (bytes)
-        *ret = reader_of(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes));
-    return bytes && (!ret->left || !memchr(ret->at, 0, ret->left));
+    return reader_of(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes));
+}
+
+static bool is_text(Reader content)
+{
+    return !content.left || !memchr(content.at, 0, content.left) || reader_literal(&content, "#!");
+}
+
+/* Most programs still run with a zero byte in a comment, so one must not hide an edit. */
+static bool reads_as_text(GBytes *before, GBytes *after)
+{
+    return before && after && is_text(text_of(before)) &&
+           (g_bytes_get_size(before) || is_text(text_of(after)));
 }
 
 static View view_of(const ChangeSet *set, const Change *change)
@@ -57,16 +67,10 @@ static View view_of(const ChangeSet *set, const Change *change)
         on_host ? root_read(set->root, change->path, SHOW_MAX_TEXT) : g_bytes_new(NULL, 0);
     g_autoptr(GBytes) new =
         change->size <= SHOW_MAX_TEXT ? changes_content(set, change, SHOW_MAX_TEXT) : NULL;
-    Reader old_text, new_text;
-    view.binary = !is_text(old, &old_text) || !is_text(new, &new_text);
+    view.binary = !reads_as_text(old, new);
     if (!view.binary)
-        view.patch = patch_between(old_text, new_text);
+        view.patch = patch_between(text_of(old), text_of(new));
     return view;
-}
-
-static unsigned git_mode(const Version *version)
-{
-    return version->kind == TREE_LINK ? 0120000 : 0100000 | (version->mode & VERSION_MODE_BITS);
 }
 
 static void print_hunks(const Printing *printing, const GString *hunks)
@@ -90,11 +94,11 @@ static void print_patch(const Printing *printing, const Change *change, const Vi
         printf("# %s %s: %s\n", verdict_words[change->verdict], path, change->reason);
     printf("diff --git a/%s b/%s\n", path, path);
     if (gone && view->old)
-        printf("deleted file mode %o\n", git_mode(view->old));
+        printf("deleted file mode %o\n", version_mode(view->old));
     else if (!gone && !view->old)
-        printf("new file mode %o\n", git_mode(&change->guest));
-    else if (!gone && git_mode(view->old) != git_mode(&change->guest))
-        printf("old mode %o\nnew mode %o\n", git_mode(view->old), git_mode(&change->guest));
+        printf("new file mode %o\n", version_mode(&change->guest));
+    else if (!gone && version_mode(view->old) != version_mode(&change->guest))
+        printf("old mode %o\nnew mode %o\n", version_mode(view->old), version_mode(&change->guest));
 
     g_autofree char *digest = text_hex(change->guest.digest, DIGEST_SIZE);
     if (view->binary && !gone)
@@ -117,7 +121,7 @@ static void print_stat(const Change *change, const View *view)
     if (change->guest.kind == TREE_LINK)
         g_string_append(facts, " link");
     else if (change->guest.kind == TREE_FILE &&
-             git_mode(&change->guest) != (view->old ? git_mode(view->old) : 0100644))
+             version_mode(&change->guest) != (view->old ? version_mode(view->old) : 0100644))
         g_string_append_printf(facts, " mode %o", change->guest.mode & VERSION_MODE_BITS);
     if (change->verdict != VERDICT_APPLY)
         g_string_append_printf(facts, " (%s)", verdict_names[change->verdict]);
@@ -145,7 +149,7 @@ static json_t *describe_change(const Showing *showing, const Change *change, con
 {
     bool gone = change->guest.kind == TREE_GONE;
     g_autofree char *digest = gone ? NULL : text_hex(change->guest.digest, DIGEST_SIZE);
-    g_autofree char *mode = gone ? NULL : g_strdup_printf("%o", git_mode(&change->guest));
+    g_autofree char *mode = gone ? NULL : g_strdup_printf("%o", version_mode(&change->guest));
     const GString *hunks = showing->stat ? NULL : view->patch.hunks;
     g_autofree char *patch = hunks ? text_escape_lines(hunks->str, (gssize)hunks->len) : NULL;
     return json_pack("{s:o, s:s, s:s, s:s?, s:s?, s:I, s:s?, s:b, s:I, s:I, s:s?}", "path",
@@ -161,10 +165,13 @@ static json_t *describe_branch(const Branch *branch)
     json_t *commits = json_array();
     for (guint i = 0; i < branch->log->len; i++)
         json_array_append_new(commits, json_escaped(branch->log->pdata[i]));
-    return json_pack("{s:s?, s:o, s:s, s:s, s:o, s:o}", "name", branch->destination, "source",
+    json_t *unshown = json_array();
+    for (guint i = 0; i < branch->unshown->len; i++)
+        json_array_append_new(unshown, json_escaped(branch->unshown->pdata[i]));
+    return json_pack("{s:s?, s:o, s:s, s:s, s:o, s:o, s:o}", "name", branch->destination, "source",
                      json_escaped(branch->source), "tip", branch->tip, "verdict",
                      verdict_names[branch->verdict], "reason", json_escaped(branch->reason),
-                     "commits", commits);
+                     "commits", commits, "unshown", unshown);
 }
 
 /* Runs confined. */
@@ -219,6 +226,21 @@ static void explain(const char *what, Verdict verdict, const char *reason, const
                  quoted ? "; to accept it, apply with --allow-sensitive " : "", quoted ?: "");
 }
 
+static void warn_of_unshown(const Branch *branch)
+{
+    const GPtrArray *paths = branch->unshown;
+    if (!verdict_is_shown(branch->verdict) || !paths->len)
+        return;
+    g_autoptr(GString) names = g_string_new(NULL);
+    for (guint i = 0; i < MIN(paths->len, MAX_NOTICES); i++)
+        g_string_append_printf(names, "%s%s", i ? ", " : "", (char *)paths->pdata[i]);
+    if (paths->len > MAX_NOTICES)
+        g_string_append_printf(names, " and %u more", paths->len - MAX_NOTICES);
+    print_notice("%s differs from the files shown, in %s; read it with 'git log -p' before you "
+                 "merge it or check it out",
+                 branch->destination, names->str);
+}
+
 void show_notices(const Showing *showing)
 {
     const ChangeSet *set = showing->set;
@@ -234,6 +256,7 @@ void show_notices(const Showing *showing)
         g_autofree char *what = g_strconcat("the commits on ", branch->source, NULL);
         if (verdict_words[branch->verdict])
             explain(what, branch->verdict, branch->reason, branch->held_path);
+        warn_of_unshown(branch);
     }
     if (set->has_stash)
         print_notice("the sandbox has a git stash, which stays behind; pop or drop it there");

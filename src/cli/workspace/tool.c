@@ -48,6 +48,11 @@ Tool *tool_open(const char *sandbox, const char *route, const char *const *args,
         if (json_array_append_new(json_object_get(request, "args"), json_string(*args)) < 0)
             return fail_null(error, "path.invalid",
                              "%s is not UTF-8\nName the folder that holds it instead.", *args);
+    return tool_open_with(sandbox, route, request, error);
+}
+
+Tool *tool_open_with(const char *sandbox, const char *route, const json_t *request, GError **error)
+{
     Session *session = session_open(sandbox, route, request, error);
     if (!session)
         return NULL;

@@ -1,7 +1,7 @@
 /* tool.h - a conversation with one of the guest's file tools, which may not stall for ever. */
 #pragma once
 
-#include "base/error.h"
+#include "base/json.h"
 #include "channel/wire/tree.h"
 
 #define TOOL_MAX_SILENCE_S 300
@@ -10,6 +10,7 @@ typedef struct Tool Tool;
 
 /* `args` ends with NULL, or is NULL. */
 Tool *tool_open(const char *sandbox, const char *route, const char *const *args, GError **error);
+Tool *tool_open_with(const char *sandbox, const char *route, const json_t *request, GError **error);
 void tool_free(Tool *tool);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Tool, tool_free)
 
