@@ -91,6 +91,8 @@ def test_the_log_says_what_was_applied(kosa8, start, tmp_path):
 def test_cp_spares_the_hosts_repository(kosa8, start, repository):
     box = start()
     work(box, "echo evil | tee .git/config .git/hooks/pre-commit .envrc > README")
+    said = kosa8("diff", box).stderr
+    assert "held back .git/config" in said and "--allow-sensitive '.git/config'" not in said
     before = listing(repository / ".git")
     said = kosa8("cp", f"{box.name}:/workspace/.", repository).stderr
     assert listing(repository / ".git") == before

@@ -221,9 +221,17 @@ bool show_changes(const Showing *showing, GError **error)
 
 static void explain(const char *what, Verdict verdict, const char *reason, const char *held_path)
 {
-    g_autofree char *quoted = verdict == VERDICT_HELD ? g_shell_quote(held_path) : NULL;
+    g_autofree char *quoted =
+        verdict == VERDICT_HELD && held_path ? g_shell_quote(held_path) : NULL;
     print_notice("%s %s: %s%s%s", verdict_words[verdict], what, reason,
                  quoted ? "; to accept it, apply with --allow-sensitive " : "", quoted ?: "");
+}
+
+/* Not so for the likes of .git/config: the host's own was never in the sandbox, and so conflicts.
+ */
+static bool can_be_allowed(const ChangeSet *set, const Change *change)
+{
+    return change->host.kind != TREE_FILE || g_tree_lookup(set->baseline->versions, change->path);
 }
 
 static void warn_of_unshown(const Branch *branch)
@@ -247,7 +255,8 @@ void show_notices(const Showing *showing)
     size_t count = 0;
     changes_foreach (set, change)
         if (verdict_words[change->verdict] && ++count <= MAX_NOTICES)
-            explain(change->path, change->verdict, change->reason, change->path);
+            explain(change->path, change->verdict, change->reason,
+                    can_be_allowed(set, change) ? change->path : NULL);
     if (count > MAX_NOTICES)
         print_notice("%zu more stay behind; 'kosa8 diff %s --json' lists them", count - MAX_NOTICES,
                      showing->sandbox);
