@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from operator import methodcaller
 from pathlib import Path
 
 from harness import Kosa8, Sandbox
@@ -67,7 +68,7 @@ def measure_crowd(report: Report, kosa8: Kosa8) -> None:
     free = available_mib()
     with ThreadPoolExecutor(AT_A_TIME) as pool:
         took = milliseconds(lambda: crowd.extend(pool.map(lambda _: kosa8.create(), range(CROWD))))
-        names = list(pool.map(lambda box: box.exec("hostname").stdout.strip(), crowd))
+        names = [done.stdout.strip() for done in pool.map(methodcaller("exec", "hostname"), crowd)]
     answering = sum(name == box.name for name, box in zip(names, crowd, strict=True))
     report.amount("Creating 100, 50 at a time", [took / 1000], "s")
     report.amount("Of those, answering", [answering], "sandboxes", at_least=CROWD)

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
+from operator import methodcaller
 
 from harness import Kosa8, Sandbox, wait_until
 
@@ -117,7 +118,7 @@ def measure_fork(box: Sandbox, runs: int) -> list[float]:
         names = box.kosa8("fork", box, "-n", CLONES).stdout.split()
         clones[:] = [Sandbox(box.kosa8, name) for name in names]
         with ThreadPoolExecutor(CLONES) as pool:
-            list(pool.map(lambda clone: clone.exec("true"), clones))
+            list(pool.map(methodcaller("exec", "true"), clones))
 
     samples = []
     for _ in range(runs):
@@ -163,7 +164,9 @@ def run(report: Report) -> None:
 
         box = kosa8.create()
         spare, no_spare = measure_rewind(box, runs, 1), measure_rewind(box, runs, 0)
-        report.faster("Rewind and `exec true`, with a spare; against a restore", spare, base.restore, 3)
+        report.faster(
+            "Rewind and `exec true`, with a spare; against a restore", spare, base.restore, 3
+        )
         report.faster("The same without a spare", no_spare, base.restore)
         forks = measure_fork(box, runs)
         in_turn = [CLONES * sample for sample in base.restore]

@@ -18,7 +18,7 @@ USER_NETWORK = "user,net=198.19.88.0/24,host=198.19.88.1,dns=198.19.88.3,ipv6=of
 
 
 class Stock:
-    """Copies a running sandbox's machine, CPU and kernel options, so that only the method differs."""
+    """Copies a running sandbox's CPU and kernel options, so that only the method differs."""
 
     def __init__(self, like: Sandbox) -> None:
         argv = Path(f"/proc/{like.inspect()['pid']}/cmdline").read_text().split("\0")

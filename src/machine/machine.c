@@ -98,7 +98,9 @@ pid_t machine_pid(const Machine *machine)
 char *machine_console(const Machine *machine)
 {
     g_autofree char *text = child_capture_text(machine->qemu->console_fd);
-    return g_utf8_make_valid(text, -1);
+    g_autoptr(GString) lines = g_string_new(text);
+    g_string_replace(lines, "\r\n", "\n", 0);
+    return g_utf8_make_valid(lines->str, -1);
 }
 
 char *machine_last_words(const Machine *machine)

@@ -150,7 +150,8 @@ json_t *engine_prune(Engine *engine, const char *name, const json_t *args, GErro
     ram_cache_trim(engine->depot->ram, 0);
     engine_collect(engine);
     uint64_t after = folder_size(layers);
-    return json_pack("{sI}", "reclaimed", (json_int_t)(before - MIN(after, before)));
+    uint64_t reclaimed = before - MIN(after, before);
+    return json_pack("{sI}", "reclaimed", (json_int_t)reclaimed);
 }
 
 json_t *engine_set_spares(Engine *engine, const char *name, const json_t *args, GError **error)

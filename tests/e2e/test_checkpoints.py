@@ -157,7 +157,9 @@ def test_deep_chains_are_merged_and_unused_layers_collected(private_kosa8):
     )
     assert box.sh(read_all, user="root").stdout == 2 * expected
     assert "cannot" not in (kosa8.home / "kosa8d.log").read_text()
-    assert len(list(Path(f"/proc/{box.inspect()['pid']}/fd").iterdir())) < 3 * 40, "three for each layer"
+    assert len(list(Path(f"/proc/{box.inspect()['pid']}/fd").iterdir())) < 3 * 40, (
+        "three for each layer"
+    )
 
     with stored_record(kosa8, "sandbox", box.name) as record:
         newest = record["checkpoints"][-1]["manifest"]

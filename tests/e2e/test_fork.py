@@ -124,7 +124,9 @@ def test_a_clone_gets_secrets_only_on_request_and_a_rewind_keeps_them(family, in
     assert not sends_the_key(without)
 
     assert sends_the_key(fork(parent, 1, "--keep-secrets")[0])
-    assert any(e["detail"].get("args", {}).get("keep_secrets") for e in log_entries(family, "sandbox.fork"))
+    assert any(
+        e["detail"].get("args", {}).get("keep_secrets") for e in log_entries(family, "sandbox.fork")
+    )
     family("checkpoint", parent)
     family("rewind", parent, "-y")
     assert sends_the_key(parent)
