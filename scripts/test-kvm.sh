@@ -5,17 +5,17 @@ cd "$(dirname "$0")/.." || exit
 source scripts/lib.sh
 
 ISOLATED=(/usr/bin/python3 -I tests/e2e/harness/isolate.py)
-SHORT_LIMIT_SECONDS=900
+SHORT_LIMIT_SECONDS=1200
 FULL_LIMIT_SECONDS=5400
 
 limit=$FULL_LIMIT_SECONDS
+left_out=()
 if [ "$*" = --short ]; then
     limit=$SHORT_LIMIT_SECONDS
     set -- tests/e2e/test_kvm.py -m quick
 elif [ $# = 0 ]; then
-    # The one about emulation would use no KVM.
-    set -- tests/e2e/test_{kvm,lifecycle,checkpoints,fork}.py -m 'not soak' \
-        -k 'not emulation_is_mentioned'
+    set -- tests/e2e/test_{kvm,lifecycle,checkpoints,fork}.py -m 'not soak'
+    mapfile -t left_out < <(sed -n 's|^test_|--deselect=tests/e2e/&|p' scripts/kvm/too-slow-nested)
 fi
 tests=("${ISOLATED[@]}" env KOSA8_ACCEL=kvm /usr/bin/python3 -m pytest --verbose --color=no "$@")
 
@@ -29,7 +29,7 @@ kvm_works() {
 [ -x build/bin/kosa8d ] || die "kosa8 is not built" "Run 'make test-kvm'."
 if ! kvm_works; then
     say "This host has no working KVM, so the tests run in an emulated machine that has"
-    exec scripts/kvm/nest.sh "$limit" "${tests[@]}"
+    exec scripts/kvm/nest.sh "$limit" "${tests[@]}" "${left_out[@]}"
 fi
 status=0
 timeout --kill-after=10 "$limit" "${tests[@]}" || status=$?

@@ -16,6 +16,7 @@ pytestmark = pytest.mark.skipif(
 CLOCK_TOLERANCE = 15
 # A guest whose timer still ticks wakes 250 times a second on each CPU.
 IDLE_WAKES_PER_SECOND = 10
+BOOT_TIMEOUT = 600
 SMALL = ("--image", "busybox", "--memory", "256m", "--disk", "1g")
 
 # Holds a number that exists only in its own memory, and tells it to whoever asks.
@@ -33,7 +34,7 @@ def home():
 
 @pytest.fixture(scope="module")
 def box(home):
-    return home.create(*SMALL)
+    return home.create(*SMALL, timeout=BOOT_TIMEOUT)
 
 
 @pytest.fixture(scope="module")
