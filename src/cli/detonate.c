@@ -110,7 +110,37 @@ static bool add_file_changes(const Detonation *d, GBytes *before, GError **error
     return true;
 }
 
-static bool add_traffic(const Detonation *d, int pcap_fd, GError **error)
+static int create_pcap(const Detonation *d, GError **error)
+{
+    int fd = open(d->pcap, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0 && errno == EEXIST)
+        fail(error, "capture.exists",
+             "%s exists already\nRemove it, or name another file with --pcap.", d->pcap);
+    else if (fd < 0)
+        fail_errno(error, "cannot create %s\nName another file with --pcap.", d->pcap);
+    return fd;
+}
+
+/* Finds out before the run, and leaves nothing behind should that be interrupted. */
+static bool check_pcap(const Detonation *d, GError **error)
+{
+    auto_fd fd = create_pcap(d, error);
+    return fd >= 0 && (unlink(d->pcap) == 0 || fail_errno(error, "cannot remove %s", d->pcap));
+}
+
+static bool save_pcap(const Detonation *d, GError **error)
+{
+    auto_fd fd = create_pcap(d, error);
+    if (fd < 0)
+        return false;
+    g_autofree char *path = client_path("/v1/sandboxes/%s/capture", d->sandbox);
+    if (client_fetch_file(path, NULL, fd, error))
+        return true;
+    unlink(d->pcap);
+    return false;
+}
+
+static bool add_traffic(const Detonation *d, GError **error)
 {
     g_autoptr(json_t) egress = client_call_sandbox("GET", d->sandbox, "/egress", NULL, error);
     if (!egress)
@@ -118,11 +148,10 @@ static bool add_traffic(const Detonation *d, int pcap_fd, GError **error)
     json_object_set(d->report, "requests", json_object_get(egress, "requests"));
     json_object_set(d->report, "denied", json_object_get(egress, "denied"));
     json_object_set(d->report, "requests_omitted", json_object_get(egress, "overflow"));
-    g_autofree char *path = client_path("/v1/sandboxes/%s/capture", d->sandbox);
-    return client_fetch_file(path, NULL, pcap_fd, error);
+    return save_pcap(d, error);
 }
 
-static bool observe(const Detonation *d, int pcap_fd, GError **error)
+static bool observe(const Detonation *d, GError **error)
 {
     g_autoptr(json_t) capture = client_call_sandbox("POST", d->sandbox, "/capture", NULL, error);
     if (!capture || !upload_sample(d, error))
@@ -137,10 +166,10 @@ static bool observe(const Detonation *d, int pcap_fd, GError **error)
     g_usleep((gulong)SETTLE_MS * 1000);
     if (!add_file_changes(d, before, &files_problem))
         note_problem(d, files_problem);
-    return add_traffic(d, pcap_fd, error);
+    return add_traffic(d, error);
 }
 
-static bool detonate(Detonation *d, int pcap_fd, GError **error)
+static bool detonate(Detonation *d, GError **error)
 {
     g_autoptr(json_t) request =
         json_pack("{ss* s{ss}}", "image", d->image, "network", "egress", "fakenet");
@@ -151,7 +180,7 @@ static bool detonate(Detonation *d, int pcap_fd, GError **error)
         return false;
     d->sandbox = json_get_string(sandbox, "name");
     json_object_set(d->report, "sandbox", json_object_get(sandbox, "name"));
-    bool observed = observe(d, pcap_fd, error);
+    bool observed = observe(d, error);
     if (d->keep)
         return observed;
 
@@ -241,20 +270,6 @@ static json_t *begin_report(const Detonation *d, GError **error)
                      "requests", "denied", "files", "problems");
 }
 
-static bool write_report(Detonation *d, GError **error)
-{
-    auto_fd pcap_fd = open(d->pcap, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (pcap_fd < 0 && errno == EEXIST)
-        return fail(error, "capture.exists",
-                    "%s exists already\nRemove it, or name another file with --pcap.", d->pcap);
-    if (pcap_fd < 0)
-        return fail_errno(error, "cannot create %s\nName another file with --pcap.", d->pcap);
-    if (detonate(d, pcap_fd, error))
-        return true;
-    unlink(d->pcap);
-    return false;
-}
-
 static bool run_detonate(Invocation *call, GError **error)
 {
     Detonation d = { .timeout_ms = DEFAULT_TIMEOUT_MS };
@@ -281,7 +296,7 @@ static bool run_detonate(Invocation *call, GError **error)
     d.guest_path = guest_path;
     d.pcap = d.pcap ? d.pcap : default_pcap;
     g_autoptr(json_t) report = d.report = begin_report(&d, error);
-    if (!report || !write_report(&d, error))
+    if (!report || !check_pcap(&d, error) || !detonate(&d, error))
         return false;
     if (call->json)
         print_json(report);

@@ -322,13 +322,14 @@ def test_ten_thousand_connections_leave_descriptors_and_memory_flat(private_kosa
     sandbox = private_kosa8.create("--egress-allow=echo.test:7000")
 
     def connect(count):
-        expression = f"sum(echo('echo.test', 7000) == 'echoed' for _ in range({count}))"
+        hosts = f"['echo.test', *[{server.address!r}] * 9] * {count // 10}"
+        expression = f"sum(echo(host, 7000) == 'echoed' for host in {hosts})"
         assert probe(sandbox, echoed=expression) == {"echoed": count}
         return footprint(private_kosa8)
 
     tables, memory = connect(1000)
-    for _ in range(10):
-        later_tables, later_memory = connect(1000)
+    for _ in range(5):
+        later_tables, later_memory = connect(2000)
     assert len(server.connections) == 11000
     assert later_tables == tables
     assert later_memory - memory < 1024
