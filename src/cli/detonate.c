@@ -13,6 +13,7 @@
 #include "cli/command.h"
 #include "cli/egress.h"
 #include "cli/print.h"
+#include "cli/provisional.h"
 #include "cli/session.h"
 #include "cli/table.h"
 #include "crypto/digest.h"
@@ -175,19 +176,16 @@ static bool detonate(Detonation *d, GError **error)
         json_pack("{ss* s{ss}}", "image", d->image, "network", "egress", "fakenet");
     if (!d->keep)
         json_object_set_new(request, "ttl_ms", json_integer(d->timeout_ms + SPARE_LIFETIME_MS));
-    g_autoptr(json_t) sandbox = client_call("POST", "/v1/sandboxes", request, error);
-    if (!sandbox)
-        return false;
-    d->sandbox = json_get_string(sandbox, "name");
-    json_object_set(d->report, "sandbox", json_object_get(sandbox, "name"));
-    bool observed = observe(d, error);
-    if (d->keep)
-        return observed;
-
-    g_autoptr(json_t) force = json_pack("{sb}", "force", true);
-    g_autoptr(json_t) removed =
-        client_call_sandbox("DELETE", d->sandbox, "", force, observed ? error : NULL);
-    return observed && removed;
+    g_autoptr(json_t) sandbox = provisional_make("/v1/sandboxes", request, error);
+    if (sandbox) {
+        d->sandbox = json_get_string(sandbox, "name");
+        json_object_set(d->report, "sandbox", json_object_get(sandbox, "name"));
+    }
+    bool observed = sandbox && observe(d, error);
+    if (observed && d->keep)
+        provisional_keep(d->sandbox);
+    provisional_discard();
+    return observed;
 }
 
 static void print_requests(const json_t *report)

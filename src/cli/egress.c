@@ -135,6 +135,10 @@ static bool run_egress(Invocation *call, GError **error)
         client_call_sandbox(changes ? "POST" : "GET", call->args[0], "/egress", change, error);
     if (!result)
         return false;
+    /* A sandbox's first rule may bring the host's proxy with it, and that may have a password. */
+    g_autoptr(json_t) sandbox = json_pack("{ss sO}", "name", call->args[0], "network", result);
+    if (*allow && !network_send_secrets(sandbox, error))
+        return false;
     if (call->json)
         print_json(result);
     else if (changes)

