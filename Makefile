@@ -6,7 +6,7 @@ PYTEST := $(ISOLATED) -m pytest
 FUZZ_SECONDS := 60
 
 .PHONY: all deps test-deps programs assets tools demo lint unit fuzz e2e test test-quick \
-	test-agents test-kvm soak bench clean
+	test-agents test-kvm kvm-short soak bench clean
 .NOTPARALLEL:
 .DELETE_ON_ERROR:
 MAKEFLAGS += --no-builtin-rules --no-print-directory --silent
@@ -64,7 +64,7 @@ e2e: test-deps tools
 	build/bin/kosa8 kit fetch claude
 	$(PYTEST) -m 'not soak and not agents' $(ARGS)
 
-test: lint unit e2e
+test: lint unit kvm-short e2e
 
 test-quick: test-deps unit tools
 	$(PYTEST) -m quick $(ARGS)
@@ -75,6 +75,9 @@ test-agents: test-deps tools
 
 test-kvm: test-deps tools
 	scripts/test-kvm.sh $(ARGS)
+
+kvm-short: test-deps tools
+	scripts/test-kvm.sh --short
 
 soak: test-deps tools
 	$(PYTEST) -m soak $(ARGS)

@@ -40,7 +40,7 @@ show kosa8 exec demo -- sed -i s/3/2/ sum.py
 show kosa8 checkpoint demo --label fixed
 
 step "Do some damage, as root."
-show kosa8 exec -u root demo -- rm -r /workspace/sum.py /usr/bin/python3 /etc
+show kosa8 exec -u root demo -- rm -r /workspace/sum.py /usr/bin/python3 /etc/passwd
 show_failing kosa8 exec demo -- python3 sum.py
 
 step "Undo it."

@@ -57,3 +57,10 @@ unpack_package() {
     dpkg-deb --extract "$1"_*.deb "$2"
     rm "$1"_*.deb
 }
+
+# squash OUTPUT: makes an image of the tar stream on standard input. An emulated guest decompresses
+# slowly, hence lz4. sqfstar warns about the entry for the root folder, which we set here instead.
+squash() {
+    sqfstar -quiet -no-progress -comp lz4 -Xhc -root-mode 755 -root-uid 0 -root-gid 0 "$1" 2>&1 |
+        sed '/^Empty tar filename/d'
+}

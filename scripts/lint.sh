@@ -45,7 +45,7 @@ fi
 check mypy '^(bench|scripts)/.*\.py$|/isolate\.py$' /usr/bin/python3 -m mypy
 
 scripts/compile.sh build/obj build.ninja >/dev/null
-check clang-tidy '^src/.*\.c$' -P "$(nproc)" -n 8 \
+check clang-tidy '\.c$' -P "$(nproc)" -n 8 \
     clang-tidy -p build/obj --quiet --extra-arg=-fno-caret-diagnostics --extra-arg=-Wno-error
 
 [ ${#failed[@]} = 0 ] || die "these checks failed: ${failed[*]}"

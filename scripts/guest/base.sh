@@ -39,12 +39,11 @@ build() {
         --customize-hook='chroot "$1" sh -ec "$CUSTOMIZE"' \
         "$suite" - - <<<"$sources" >root.tar
     say "Compressing the base image"
-    # An emulated guest decompresses slowly, hence lz4.
-    sqfstar -quiet -no-progress -comp lz4 -Xhc -root-mode 755 -root-uid 0 -root-gid 0 \
-        out/image.squashfs <root.tar
+    squash out/image.squashfs <root.tar
 }
 
 sources=$(debian_sources)
 [ -n "$sources" ] || die "apt lists no Debian mirror" "On Debian, run 'sudo apt-get update' first."
-entry=$(cached "base-$(cat "$0" - <<<"$sources" | recipe_key)" build)
+key=$({ cat "$0" && declare -f squash && echo "$sources"; } | recipe_key)
+entry=$(cached "base-$key" build)
 place "$entry/image.squashfs" "$1"

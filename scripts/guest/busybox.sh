@@ -20,9 +20,9 @@ build() {
     tar -C root --owner=0 --group=0 --numeric-owner --exclude=./home/agent --exclude=./tmp -cf t .
     tar -C root --owner=1000 --group=1000 --numeric-owner -rf t ./home/agent
     tar -C root --owner=0 --group=0 --numeric-owner --mode=1777 -rf t ./tmp
-    sqfstar -quiet -no-progress -comp lz4 -Xhc -root-mode 755 -root-uid 0 -root-gid 0 \
-        out/image.squashfs <t
+    squash out/image.squashfs <t
 }
 
-entry=$(cached "busybox-$(recipe_key <"$0")" build)
+key=$({ cat "$0" && declare -f squash; } | recipe_key)
+entry=$(cached "busybox-$key" build)
 place "$entry/image.squashfs" "$1"
