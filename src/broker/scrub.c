@@ -10,6 +10,7 @@ struct Scrubber {
     GArray *needles; /* of Reader */
     GSList *owners;  /* of Secret */
     size_t longest;
+    bool one_word; /* every needle is printable ASCII without a space */
     uint8_t *buffer;
     size_t released, filled, most_filled;
     size_t hits;
@@ -19,6 +20,7 @@ Scrubber *scrubber_new(void)
 {
     Scrubber *scrubber = g_new0(Scrubber, 1);
     scrubber->needles = g_array_new(false, false, sizeof(Reader));
+    scrubber->one_word = true;
     return scrubber;
 }
 
@@ -113,6 +115,8 @@ static void add_needle(Scrubber *scrubber, Reader needle)
 {
     g_array_append_val(scrubber->needles, needle);
     scrubber->longest = MAX(scrubber->longest, needle.left);
+    for (uint8_t byte; reader_u8(&needle, &byte);)
+        scrubber->one_word = scrubber->one_word && g_ascii_isgraph(byte);
 }
 
 void scrubber_add_spellings(Scrubber *scrubber, Secret *spellings)
@@ -177,6 +181,31 @@ static size_t unfinished_match(const Scrubber *scrubber, Reader needle)
     return 0;
 }
 
+/* The length of the end of the buffer that could begin any secret at all. The guest sees where
+ * pieces are cut, so holding back only true beginnings would confirm guesses byte by byte. */
+static size_t unfinished_word(const Scrubber *scrubber)
+{
+    size_t length = 0;
+    for (; length + 1 < scrubber->longest && length < scrubber->filled; length++) {
+        uint8_t byte = scrubber->buffer[scrubber->filled - length - 1];
+        if (scrubber->one_word ? !g_ascii_isgraph(byte) : g_ascii_iscntrl(byte))
+            break;
+    }
+    return length;
+}
+
+static size_t size_to_hold(const Scrubber *scrubber)
+{
+    if (scrubber->owners)
+        return unfinished_word(scrubber);
+    size_t held = 0;
+    for (unsigned i = 0; i < scrubber->needles->len; i++) {
+        size_t length = unfinished_match(scrubber, g_array_index(scrubber->needles, Reader, i));
+        held = MAX(held, length);
+    }
+    return held;
+}
+
 Reader scrubber_release(Scrubber *scrubber, size_t added, bool last)
 {
     scrubber_space(scrubber);
@@ -185,12 +214,7 @@ Reader scrubber_release(Scrubber *scrubber, size_t added, bool last)
 
     for (unsigned i = 0; i < scrubber->needles->len; i++)
         mask_all(scrubber, g_array_index(scrubber->needles, Reader, i));
-    size_t held = 0;
-    for (unsigned i = 0; !last && i < scrubber->needles->len; i++) {
-        size_t length = unfinished_match(scrubber, g_array_index(scrubber->needles, Reader, i));
-        held = MAX(held, length);
-    }
-    scrubber->released = scrubber->filled - held;
+    scrubber->released = scrubber->filled - (last ? 0 : size_to_hold(scrubber));
     return reader_of(scrubber->buffer, scrubber->released);
 }
 

@@ -28,7 +28,8 @@ bool scrubber_finds(const Scrubber *scrubber, const char *text);
 /* Where to put the next piece, of at most SCRUB_PIECE_SIZE bytes. */
 uint8_t *scrubber_space(Scrubber *scrubber);
 /* The bytes that are safe to pass on, now that `added` more are in that space. They last until the
- * next call. Unless this is the `last` piece, an end that could begin a string is held back. */
+ * next call. Unless this is the `last` piece, an end that could begin a string is held back:
+ * with a secret among them, any last word, whether or not it begins that secret. */
 Reader scrubber_release(Scrubber *scrubber, size_t added, bool last);
 /* How many strings it has masked. */
 size_t scrubber_hits(const Scrubber *scrubber);

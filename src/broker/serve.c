@@ -115,14 +115,24 @@ static Refusal read_place(const Conversation *conversation, Call *call)
 }
 
 /* Some frameworks let these replace the method, path or host that was judged. */
-static void remove_overrides(HttpHead *request)
+static bool is_override(const char *name)
 {
     static const char *const overrides[] = {
-        "X-HTTP-Method-Override", "X-HTTP-Method",    "X-Method-Override", "X-Original-URL",
-        "X-Rewrite-URL",          "X-Forwarded-Host", "Forwarded",
+        "x-http-method-override", "x-http-method",    "x-method-override", "x-original-url",
+        "x-rewrite-url",          "x-forwarded-host", "forwarded",         NULL,
     };
-    for (size_t i = 0; i < G_N_ELEMENTS(overrides); i++)
-        http_header_remove(request, overrides[i]);
+    /* To CGI and its heirs, '_' and '-' are the same. */
+    g_autofree char *usual = g_strdelimit(g_ascii_strdown(name, -1), "_", '-');
+    return g_strv_contains(overrides, usual);
+}
+
+static void remove_overrides(HttpHead *request)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < request->header_count; i++)
+        if (!is_override(request->headers[i].name))
+            request->headers[kept++] = request->headers[i];
+    request->header_count = kept;
 }
 
 /* For a request that uses no route. */
@@ -228,9 +238,10 @@ static Refusal rewrite_request(Call *call)
     bool fits = (!call->secure && http_header(request, "Host")) ||
                 http_header_set(request, "Host", authority, NULL);
     if (!scrubber_is_idle(exchange->echoes)) {
-        /* Compression would hide an echo. */
+        /* Compression would hide an echo, and so would fetching it in parts. */
         fits = fits && http_header_set(request, "Accept-Encoding", "identity", NULL);
         http_header_remove(request, "Sec-WebSocket-Extensions");
+        http_header_remove(request, "Range");
     }
     if (exchange->websocket)
         fits = fits && http_header_add(request, "Connection", "Upgrade", NULL) &&

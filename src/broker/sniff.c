@@ -1,8 +1,11 @@
 #include "broker/sniff.h"
 
 #include "base/writer.h"
+#include "http/syntax.h"
 
 #define TLS_FIRST_RECORD_TYPE 20
+#define TLS_ALERT 21
+#define TLS_ALERT_SIZE 2
 #define TLS_HANDSHAKE 22
 #define TLS_LAST_RECORD_TYPE 24
 #define TLS_MAJOR_VERSION 3
@@ -10,7 +13,6 @@
 #define TLS_VERSION_AND_RANDOM_SIZE 34
 #define TLS_SERVER_NAME 0
 #define TLS_HOST_NAME 0
-#define MAX_METHOD_LENGTH 32
 
 /* RFC 6066 3. A second name could be the one that the server reads, so it is refused. */
 static bool parse_server_name(Reader extension, char *ret)
@@ -114,7 +116,9 @@ static SniffKind classify_text(Reader text)
             return SNIFF_UNDECIDED;
         if (is_blank(byte))
             break;
-        if (!g_ascii_isgraph(byte) || method.left == MAX_METHOD_LENGTH)
+        /* Our parser refuses a longer method, but servers take a token of any length. */
+        if (method.left < HTTP_MAX_METHOD_LENGTH ? !g_ascii_isgraph(byte)
+                                                 : !http_is_token(reader_of(text.at, 1)))
             return SNIFF_OTHER;
         text = rest;
     }
@@ -123,6 +127,20 @@ static SniffKind classify_text(Reader text)
     /* HTTP/0.9 has no version, but may name a host in its target. */
     bool ancient = is_common_method(method) && line.left && memmem(line.at, line.left, "://", 3);
     return ancient || mentions_http(line) ? SNIFF_HTTP : SNIFF_OTHER;
+}
+
+/* Servers may ignore a record's version (RFC 8446 5.1), and some skip a warning before a hello. */
+static SniffKind classify_odd_record(Reader bytes, char *ret_name)
+{
+    Reader start = bytes;
+    uint8_t type, first;
+    uint16_t size;
+    if (!reader_u8(&start, &type) || (type != TLS_HANDSHAKE && type != TLS_ALERT))
+        return SNIFF_OTHER;
+    if (!reader_skip(&start, 2) || !reader_be16(&start, &size) || !reader_u8(&start, &first))
+        return SNIFF_UNDECIDED;
+    bool is_tls = type == TLS_ALERT ? size == TLS_ALERT_SIZE : first == TLS_CLIENT_HELLO;
+    return is_tls ? classify_tls(bytes, ret_name) : SNIFF_OTHER;
 }
 
 SniffKind sniff_classify(Reader bytes, char ret_name[static EGRESS_NAME_SIZE])
@@ -138,7 +156,7 @@ SniffKind sniff_classify(Reader bytes, char ret_name[static EGRESS_NAME_SIZE])
     else if (!reader_u8(&start, &major))
         kind = SNIFF_UNDECIDED;
     else
-        kind = major == TLS_MAJOR_VERSION ? classify_tls(bytes, ret_name) : SNIFF_OTHER;
+        kind = (major == TLS_MAJOR_VERSION ? classify_tls : classify_odd_record)(bytes, ret_name);
 
     if (kind != SNIFF_TLS)
         *ret_name = '\0';

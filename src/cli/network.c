@@ -51,13 +51,18 @@ static bool add_secret(json_t *network, const char *flag, GError **error)
     return true;
 }
 
-static bool check_variables(const json_t *network, GError **error)
+static bool check_variables(const json_t *network, const json_t *passed, GError **error)
 {
     const json_t *routes = json_object_get(network, "routes");
     for (size_t i = 0; i < json_array_size(routes); i++) {
         const char *name = json_get_string(json_array_get(routes, i), "secret");
         if (name && !secret_variable(name, error))
             return false;
+        if (name && json_object_get(passed, name))
+            return fail(error, "secret.invalid",
+                        "%s is a secret, and would be readable in the sandbox\n"
+                        "Do not also pass it with -e or --env-file; the guest gets a placeholder.",
+                        name);
     }
     return true;
 }
@@ -88,7 +93,7 @@ bool network_options_apply(const NetworkOptions *options, json_t *request, GErro
             return false;
     g_auto(GStrv) listed = json_get_strings(network, "allow");
     json_object_del(network, "allow");
-    if (!check_variables(network, error) ||
+    if (!check_variables(network, json_object_get(request, "env"), error) ||
         !add_rules(network, "allow", (const char *const *)listed, error) ||
         !add_rules(network, "allow", options->allow, error) ||
         (has_way_out(network) && !network_host_describe(network, error)))

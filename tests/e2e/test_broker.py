@@ -210,6 +210,7 @@ def test_the_hosts_proxy_is_used_and_its_password_is_stored_nowhere(private_kosa
         (["--secret", f"TOKEN@{API}"], {}, "the variable TOKEN is not set"),
         (["--secret", f"TOKEN@{API}"], {"TOKEN": f"{TOKEN}\n"}, "line break"),
         (["--secret", f"{TOKEN}@{API}"], {}, "name of a variable"),
+        (["--secret", f"TOKEN@{API}", "-e", f"TOKEN={TOKEN}"], WITH_TOKEN, "would be readable"),
         (["--secret", "TOKEN"], WITH_TOKEN, "ENV@HOST"),
         (["--secret", f"TOKEN@https://{API}"], WITH_TOKEN, "no scheme"),
         (["--secret", f"TOKEN@{API},"], WITH_TOKEN, "is not a host"),

@@ -87,12 +87,23 @@ def test_sni_is_checked_however_it_is_split(internet, name):
         assert broker.denials() == ([] if name == A else ["wrong_name"])
 
 
+@pytest.mark.parametrize("name", [A, B])
+def test_sni_is_checked_whatever_version_its_record_claims(internet, name):
+    received = recorder(internet, A, 443)
+    hello = b"\x16\x01" + client_hello(name)[2:]
+    with Broker(allow=[A]) as broker, broker.connect(A, 443) as connection:
+        connection.sendall(hello)
+        connection.shutdown(socket.SHUT_WR)
+        assert wait_until(lambda: received) == [hello if name == A else b""]
+
+
 def test_host_is_checked_in_every_request_however_it_is_split(internet):
     server = internet.http(A)
     requests = [
         ["GET / HTTP/1.1\r\nHo", f"st: {B}\r\n\r\n"],
         ["G", f"ET / HTTP/1.1\r\nHost: {B}\r\n\r\n"],
         [f"\r\nGET / HTTP/1.1\r\nHost: {B}\r\n\r\n"],
+        [f"{'M' * 40} / HTTP/1.1\r\nHost: {B}\r\n\r\n"],
         [f"GET http://{B}/ HTTP/1.1\r\nHost: {A}\r\n\r\n"],
         [f"CONNECT {B}:443 HTTP/1.1\r\nHost: {A}\r\n\r\n"],
         [f"GET /first HTTP/1.1\r\nHost: {A}\r\n\r\nGET / HTTP/1.1\r\nHost: {B}\r\n\r\n"],

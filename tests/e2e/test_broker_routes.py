@@ -43,6 +43,7 @@ def test_the_real_key_is_added_and_connections_are_kept(internet):
         for connection in (broker.pinhole(), broker.pinhole()):
             for target in ("/m/v1/messages?beta=true", "/m//v1/x/../%6dessages?beta=true"):
                 headers = AUTH | {"anthropic-beta": "a,b", "X-HTTP-Method-Override": "DELETE"}
+                headers["X_HTTP_Method_Override"] = "DELETE"
                 answer = fetch(connection, target, headers=headers, method="POST", body=FAKE)
                 assert answer.status == 200
     assert len(server.requests) == 4
@@ -51,7 +52,7 @@ def test_the_real_key_is_added_and_connections_are_kept(internet):
         assert (request.path, request.body) == ("/v1/messages?beta=true", FAKE.encode())
         assert request.headers.get_all("x-api-key") == [KEY]
         assert (request.headers["Host"], request.headers["anthropic-beta"]) == (API, "a,b")
-        assert "X-HTTP-Method-Override" not in request.headers
+        assert "DELETE" not in request.headers.values()
 
 
 def test_whatever_a_route_does_not_admit_is_refused_and_never_sent(internet):
@@ -159,6 +160,31 @@ def test_echoes_are_masked_however_they_are_cut_or_compressed(internet):
             assert path == "/gzip" or answer.headers["X-Kept"] == "yes"
         assert reason(fetch(connection, "/brotli", API, headers)) == "bad_answer"
     assert {request.headers["Accept-Encoding"] for request in server.requests} == {"identity"}
+
+
+def test_the_cuts_in_an_answer_do_not_tell_a_right_guess_at_the_key_from_a_wrong_one(internet):
+    internet.https(API, lambda request: Response(iter([request.body])))
+
+    def chunk_sizes(guess):
+        with broker.connect_tls(API) as connection:
+            head = f"PUT / HTTP/1.1\r\nHost: {API}\r\nConnection: close\r\n"
+            connection.sendall(f"{head}Content-Length: {len(guess) + 2}\r\n\r\n? {guess}".encode())
+            sizes = read_to_end(connection).partition(b"\r\n\r\n")[2].split(b"\r\n")[::2]
+        assert sum(int(size, 16) for size in sizes if size) == len(guess) + 2
+        return sizes
+
+    with broker_with(INTERCEPTED) as broker:
+        assert chunk_sizes(KEY[:10]) == chunk_sizes(KEY[:9] + "!")
+
+
+def test_an_echo_cannot_be_fetched_in_parts(internet):
+    def serve(request):
+        return Response(KEY[:5], 206) if "Range" in request.headers else Response(KEY)
+
+    internet.https(API, serve)
+    with broker_with(INTERCEPTED) as broker:
+        answer = fetch(broker.connect_tls(API), "/", API, BEARER | {"Range": "bytes=0-4"})
+    assert (answer.status, answer.body) == (200, b"*" * len(KEY))
 
 
 @pytest.mark.parametrize("framing", ["chunked", "until close"])

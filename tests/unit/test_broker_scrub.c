@@ -46,7 +46,7 @@ static void test_any_cut(void)
     }
 }
 
-static void test_holds_only_what_it_must(void)
+static void test_holds_any_last_word(void)
 {
     g_autoptr(Scrubber) scrubber = key_scrubber();
     g_autoptr(GString) out = g_string_new(NULL);
@@ -54,6 +54,20 @@ static void test_holds_only_what_it_must(void)
     g_assert_cmpstr(out->str, ==, "a ");
     feed(scrubber, reader_of("\n", 1), false, out);
     g_assert_cmpstr(out->str, ==, "a sk-s\n");
+    feed(scrubber, reader_of("a no-s", 6), false, out);
+    g_assert_cmpstr(out->str, ==, "a sk-s\na ");
+}
+
+static void test_key_with_a_space(void)
+{
+    g_autoptr(Secret) key = secret_from("open sesame", 11, NULL);
+    g_autoptr(Secret) spellings = scrub_spellings(key, NULL);
+    g_autoptr(Scrubber) scrubber = scrubber_new();
+    g_autoptr(GString) out = g_string_new(NULL);
+    scrubber_add_spellings(scrubber, spellings);
+    feed(scrubber, reader_of("\nopen ", 6), false, out);
+    feed(scrubber, reader_of("sesame\n", 7), false, out);
+    g_assert_cmpstr(out->str, ==, "\n***********\n");
 }
 
 static void test_spellings(void)
@@ -151,7 +165,8 @@ int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/broker/scrub/any-cut", test_any_cut);
-    g_test_add_func("/broker/scrub/holds-only-what-it-must", test_holds_only_what_it_must);
+    g_test_add_func("/broker/scrub/holds-any-last-word", test_holds_any_last_word);
+    g_test_add_func("/broker/scrub/key-with-a-space", test_key_with_a_space);
     g_test_add_func("/broker/scrub/spellings", test_spellings);
     g_test_add_func("/broker/scrub/websocket", test_websocket);
     g_test_add_func("/broker/credential/presentations", test_presentations);

@@ -25,7 +25,11 @@ static void test_text(void)
         { "GET key\r\n", SNIFF_OTHER },
         { "SSH-2.0-client\r\n", SNIFF_OTHER },
         { "\1\2", SNIFF_OTHER },
-        { "\x16\1", SNIFF_OTHER },
+        { "\x16\1", SNIFF_UNDECIDED },
+        { "\x16\1\1\1\1\2", SNIFF_OTHER },
+        { "\x16\1\1\1\1\1", SNIFF_INCOMPLETE },
+        { "MMMMMMMMMMMMMMMMMMMMMMMMMMMMMMMMMMMMMMMM / HTTP/1.1\r\n", SNIFF_HTTP },
+        { "{\"jsonrpc\":\"2.0\",\"method\":\"initialize\"}", SNIFF_OTHER },
         { "\x15\3", SNIFF_MALFORMED },
     };
     char name[EGRESS_NAME_SIZE];
@@ -33,6 +37,7 @@ static void test_text(void)
         g_test_message("row %zu", i);
         g_assert_cmpint(classify(rows[i].text, strlen(rows[i].text), name), ==, rows[i].kind);
     }
+    g_assert_cmpint(classify("\x15\1\1\0\2\1", 6, name), ==, SNIFF_MALFORMED); /* a warning */
     g_autofree char *blanks = g_strnfill(SNIFF_MAX_SIZE, '\n');
     g_assert_cmpint(classify(blanks, SNIFF_MAX_SIZE, name), ==, SNIFF_MALFORMED);
 }
