@@ -138,6 +138,8 @@ def test_a_builder_has_no_secret_and_only_its_own_rules(cli, internet, write_kit
     failed = cli("run", "--no-workspace", "--kit", kit, env={"MODEL_KEY": "real-key"}, check=125)
 
     assert f"uses MODEL_KEY at {route['upstream']}" in failed.stderr
+    assert f"lets its build reach {mirror.name}" in failed.stderr
+    assert f"lets the sandbox reach {other.name}" in failed.stderr
     assert "key=." in failed.stderr
     assert len(mirror.requests) == 1 and other.connections == []
     assert inventory(cli) == before

@@ -102,8 +102,10 @@ static bool run_build(Invocation *call, GError **error)
         return false;
     g_autoptr(Kit) kit = kit_library_load(call->args[0], trust, NULL, error);
     g_autoptr(json_t) request = json_object();
-    if (!kit || !kit_amend_request(kit, NULL, request, error) ||
-        !kit_ensure_image(kit, request, error))
+    if (!kit || !kit_amend_request(kit, NULL, request, error))
+        return false;
+    kit_library_disclose(kit, call->args[0], request);
+    if (!kit_ensure_image(kit, request, error))
         return false;
     const char *image = json_get_string(request, "image");
     g_autoptr(json_t) result =

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/paths.h"
 #include "base/text.h"
+#include "cli/print.h"
 #include "crypto/envelope.h"
 
 #define SUFFIX ".yaml"
@@ -106,4 +107,25 @@ Kit *kit_library_load(const char *reference, const char *trust, char **ret_text,
     if (kit && ret_text)
         *ret_text = g_steal_pointer(&text);
     return kit;
+}
+
+static void disclose_rules(const Kit *kit, const char *whom, const json_t *section)
+{
+    g_auto(GStrv) rules = json_get_strings(section, "allow");
+    g_autofree char *joined = g_strjoinv(", ", rules);
+    if (rules[0])
+        print_notice("the %s kit lets %s reach %s", kit_name(kit), whom, joined);
+}
+
+void kit_library_disclose(const Kit *kit, const char *reference, const json_t *request)
+{
+    if (kit_library_is_built_in(reference))
+        return;
+    size_t i;
+    json_t *route;
+    json_array_foreach (json_object_get(json_object_get(request, "network"), "routes"), i, route)
+        print_notice("the %s kit uses %s at %s", kit_name(kit), json_get_string(route, "secret"),
+                     json_get_string(route, "upstream"));
+    disclose_rules(kit, "its build", json_object_get(kit_document(kit), "build"));
+    disclose_rules(kit, "the sandbox", kit_document(kit));
 }

@@ -16,3 +16,7 @@ Kit *kit_library_load(const char *reference, const char *trust, char **ret_text,
 
 /* Where the signature of the kit file at `path` is kept. */
 char *kit_signature_path(const char *path);
+
+/* A kit chooses which of our variables go where, and what may be reached. Unless it is built in,
+ * this says so on standard error, for the create request that it has amended. */
+void kit_library_disclose(const Kit *kit, const char *reference, const json_t *request);
