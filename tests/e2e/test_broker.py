@@ -97,6 +97,14 @@ def test_a_foreign_token_and_a_path_outside_are_refused_and_listed(kosa8, broker
     }
 
 
+def test_denials_by_name_address_and_path_are_in_one_list(kosa8, brokered, internet):
+    named, raw = internet.http("named.example.test"), internet.http("raw.example.test")
+    internet.https(API)
+    brokered.sh(f"curl -s {named.url}; curl -s http://{raw.address}/; curl -s https://{API}/v2")
+    flags = [f"--egress-allow {rule}" for rule in (named.name, raw.address, f"{API}:443")]
+    wait_until(lambda: all(flag in kosa8("sandbox", "egress", brokered).stdout for flag in flags))
+
+
 def git_server(root):
     def serve(request):
         expected = "Basic " + base64.b64encode(f"me:{TOKEN}".encode()).decode()
@@ -194,10 +202,14 @@ def test_a_dead_broker_lets_nothing_out_and_is_reported(private_kosa8, internet)
     wait_until(lambda: "sandbox.egress.close" in kosa8("audit", "log").stdout)
 
 
-def test_the_hosts_proxy_is_used_and_its_password_is_stored_nowhere(private_kosa8, internet):
+@pytest.mark.parametrize("later", [False, True], ids=["at create", "with a later rule"])
+def test_the_hosts_proxy_is_used_and_its_password_is_stored_nowhere(private_kosa8, internet, later):
     proxy = internet.http("proxy.example.test", port=3128)
     environment = {"HTTPS_PROXY": f"http://me:{TOKEN}%40@{proxy.name}:3128"}
-    sandbox = private_kosa8.create("--image", "busybox", "--egress-allow", API, env=environment)
+    flags = [] if later else ["--egress-allow", API]
+    sandbox = private_kosa8.create("--image", "busybox", *flags, env=environment)
+    if later:
+        private_kosa8("sandbox", "egress", sandbox, "--allow", API, env=environment)
     assert sandbox.sh(f"wget -qO- http://{API}/").stdout == f"hello from {proxy.name}\n"
     credentials = proxy.requests[0].headers["Proxy-Authorization"].removeprefix("Basic ")
     assert base64.b64decode(credentials).decode() == f"me:{TOKEN}@"
