@@ -105,6 +105,8 @@ class StockMachine:
             self.command("getfd", {"fdname": "saved"}, file.fileno())
         self.command("migrate", {"uri": "fd:saved"})
         self._await("MIGRATION", status="completed")
+        while self.command("query-status")["status"] == "finish-migrate":
+            pass
         self.command("cont")
 
     def close(self) -> None:

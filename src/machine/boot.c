@@ -140,8 +140,9 @@ static bool kvm_boots(const Hypervisor *hypervisor)
     g_autoptr(GError) error = NULL;
     Shape small = { 2, SHAPE_MIN_MEMORY, SHAPE_MIN_DISK };
     bool boots = boot_run(&boot, hypervisor, &small, TRIAL_TIMEOUT_MS, &error);
-    if (!boots)
-        g_message("KVM failed its trial boot: %s", error->message);
+    g_autofree char *cause = boots ? NULL : error_cause(error);
+    if (cause)
+        g_message("KVM failed its trial boot: %s", cause);
     /* A full disk or the like says nothing about KVM, so it is not remembered. */
     g_autoptr(json_t) verdict = json_pack("{ss sb sI}", "host", setting, "boots", boots, "time",
                                           (json_int_t)g_get_real_time());

@@ -8,7 +8,7 @@
 /* The guest's own defences guard nothing, as its root is assumed hostile. The rest keeps an idle
  * guest from waking, and a busy one from dirtying pages that it does not use. */
 static const char kernel_options[] =
-    "console=ttyS0 quiet panic=-1 reboot=t no_timer_check cryptomgr.notests audit=0 "
+    "console=ttyS0 quiet panic=-1 reboot=t pci=off no_timer_check cryptomgr.notests audit=0 "
     "mitigations=off init_on_alloc=0 page_alloc.shuffle=0 transparent_hugepage=never "
     "rcupdate.rcu_expedited=1 rcupdate.rcu_cpu_stall_suppress=1 nowatchdog tsc=reliable psi=0 "
     "sysctl.vm.compaction_proactiveness=0 sysctl.vm.stat_interval=120";

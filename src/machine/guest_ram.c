@@ -188,6 +188,7 @@ static bool find_written(RamCopy *copy)
 
 bool ram_copy_take(RamCopy *copy, GError **error)
 {
+    g_array_set_size(copy->runs, 0);
     if (!find_written(copy))
         return fail_access(error);
     g_autofree Transfer *transfer = g_new0(Transfer, 1);

@@ -4,6 +4,7 @@
 #include "machine/qemu.h"
 
 #define ANSWER_TIMEOUT_MS 60000
+#define COPY_ATTEMPTS_MAX 20
 
 struct Machine {
     const Hypervisor *hypervisor;
@@ -129,17 +130,29 @@ void machine_continue(Machine *machine)
     channel_thaw(machine->qemu->channel);
 }
 
+/* Even in a paused machine, QEMU moves the control channel's bytes, which changes both the devices
+ * and the memory. So a copy counts only if the devices are the same before and after it. */
+static GBytes *copy_while_still(Qemu *qemu, RamCopy *copy, GError **error)
+{
+    g_autoptr(GBytes) after = qemu_save_state(qemu, error);
+    for (int attempt = 0; after && attempt < COPY_ATTEMPTS_MAX; attempt++) {
+        g_autoptr(GBytes) before = g_steal_pointer(&after);
+        after = ram_copy_take(copy, error) ? qemu_save_state(qemu, error) : NULL;
+        if (after && g_bytes_equal(before, after))
+            return g_steal_pointer(&after);
+    }
+    return after ? fail_null(error, "machine.busy", "the paused machine kept changing\nTry again.")
+                 : NULL;
+}
+
 /* Returns the device state, with the guest still paused. */
 static GBytes *pause_and_copy(Machine *machine, RamCopy *copy, bool sync, GError **error)
 {
     Qemu *qemu = machine->qemu;
-    if ((sync && !channel_sync(qemu->channel, error)) || !machine_pause(machine, error))
+    if ((sync && !channel_sync(qemu->channel, error)) || !machine_pause(machine, error) ||
+        !block_graph_freeze(qemu->blocks, qemu->qmp, machine->disk, error))
         return NULL;
-    g_autoptr(GBytes) state = qemu_save_state(qemu, error);
-    if (!state || !block_graph_freeze(qemu->blocks, qemu->qmp, machine->disk, error) ||
-        !ram_copy_take(copy, error))
-        return NULL;
-    return g_steal_pointer(&state);
+    return copy_while_still(qemu, copy, error);
 }
 
 static Chain *store_memory(const Machine *machine, const RamCopy *copy, GError **error)
