@@ -6,6 +6,7 @@
 /* Generous, since many emulated guests may share one core. */
 #define MOUNT_TIMEOUT_MS 120000
 #define WAKE_TIMEOUT_MS 60000
+#define PROMPT_WAKE_MS 200
 #define FREEZE_TIMEOUT_MS 10000
 #define FLUSH_TIMEOUT_MS 60000
 #define WARM_UP_TIMEOUT_MS 30000
@@ -57,7 +58,13 @@ bool channel_wake(Channel *channel, const ChannelIdentity *identity, GError **er
         .machine_id = identity->machine_id,
         .seed = reader_of(identity->seed, sizeof identity->seed),
     };
-    return call(channel, request, "waking the guest", WAKE_TIMEOUT_MS, error);
+    Deadline prompt = deadline_in(PROMPT_WAKE_MS);
+    if (!call(channel, request, "waking the guest", WAKE_TIMEOUT_MS, error))
+        return false;
+    /* A slow guest has set its clock to a time that was already past. A thaw sets it again. */
+    if (deadline_left(prompt) == 0)
+        channel_thaw(channel);
+    return true;
 }
 
 bool channel_freeze(Channel *channel, GError **error)
