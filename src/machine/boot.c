@@ -15,6 +15,7 @@
 #define TRIAL_TIMEOUT_MS 10000
 /* A busy host can fail the trial too, and that must not cost the security boundary for good. */
 #define FAILED_TRIAL_LIFETIME_US G_TIME_SPAN_DAY
+#define SCAN_BLOCK_SIZE (256 << 10)
 #define KERNEL_ASSET "vmlinux"
 #define INITRAMFS_ASSET "initramfs.cpio"
 
@@ -68,15 +69,17 @@ static Layer *store_memory(LayerStore *store, int ram_fd, uint64_t size, GError 
     if (!file)
         return NULL;
     const uint8_t *ram = (const uint8_t *)g_mapped_file_get_contents(file);
-    g_autoptr(PageTable) nothing = page_table_new(size);
+
     g_autoptr(PageTable) pages = page_table_new(size);
-    /* Reading a hole would fill it. */
-    for (off_t at = 0; (at = lseek(ram_fd, at, SEEK_DATA)) >= 0;) {
-        off_t end = lseek(ram_fd, at, SEEK_HOLE);
-        for (end = MIN(end, (off_t)size); at < end; at += (off_t)PAGE_BYTES)
-            page_table_note_change(pages, nothing, (size_t)at / PAGE_BYTES, ram + at);
-        if (at >= (off_t)size)
-            break;
+    /* Touching a hole through the mapping would fill it, and reading does not. SEEK_DATA would be
+     * quicker, but can take a page that the kernel is moving for a hole. */
+    g_autofree uint8_t *block = g_malloc(SCAN_BLOCK_SIZE);
+    for (size_t start = 0; start < size; start += SCAN_BLOCK_SIZE) {
+        if (pread(ram_fd, block, SCAN_BLOCK_SIZE, (off_t)start) != SCAN_BLOCK_SIZE)
+            return fail_errno_null(error, "cannot read the machine's memory");
+        for (size_t at = 0; at < SCAN_BLOCK_SIZE; at += PAGE_BYTES)
+            if (memcmp(block + at, page_of_zeros, PAGE_BYTES) != 0)
+                pages->bytes[(start + at) / PAGE_BYTES] = ram + start + at;
     }
     return page_table_to_layer(pages, store, error);
 }

@@ -168,6 +168,12 @@ static void note_written(RamCopy *copy, size_t page)
     g_array_append_val(runs, run);
 }
 
+/* A page that the kernel is moving shows as swapped, and its other bits are not to be relied on. */
+static bool may_be_written(uint64_t entry)
+{
+    return entry & PAGE_SWAPPED || (entry & (PAGE_PRESENT | PAGE_FROM_FILE)) == PAGE_PRESENT;
+}
+
 static bool find_written(RamCopy *copy)
 {
     g_autofree uint64_t *entries = g_new(uint64_t, PAGEMAP_BATCH);
@@ -180,7 +186,7 @@ static bool find_written(RamCopy *copy)
         if (!fd_read_all(copy->pagemap, entries, count * sizeof *entries, DEADLINE_NEVER))
             return false;
         for (size_t i = 0; i < count; i++)
-            if (entries[i] & (PAGE_PRESENT | PAGE_SWAPPED) && !(entries[i] & PAGE_FROM_FILE))
+            if (may_be_written(entries[i]))
                 note_written(copy, first + i);
     }
     return true;

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -266,6 +267,59 @@ Layer *layer_draft_finish(LayerDraft *draft, GError **error)
     if (rename(draft->path, layer->path) < 0 || fstat(draft->fd, &layer->checked) < 0)
         return fail_errno_null(error, "cannot write %s", layer->path);
     return folder_sync(draft->store->folder, error) ? g_steal_pointer(&layer) : NULL;
+}
+
+typedef struct {
+    Digest *digest;
+    const GArray *parts;
+} Hashing;
+
+static void *hash_parts(void *data)
+{
+    const Hashing *hashing = data;
+    for (unsigned i = 0; i < hashing->parts->len; i++) {
+        const Reader *part = &g_array_index(hashing->parts, Reader, i);
+        digest_add(hashing->digest, part->at, part->left);
+    }
+    return NULL;
+}
+
+/* One block or so at a time, so that the disk works while we write the next. */
+static bool write_parts(LayerDraft *draft, const GArray *parts)
+{
+    Reader rest = { 0 }, piece;
+    for (unsigned next = 0; rest.left || next < parts->len;) {
+        struct iovec batch[IOV_MAX];
+        size_t size = 0;
+        int count = 0;
+        while (count < IOV_MAX && size < BLOCK_SIZE && (rest.left || next < parts->len)) {
+            if (!rest.left)
+                rest = g_array_index(parts, Reader, next++);
+            if (!reader_take(&rest, MIN(rest.left, BLOCK_SIZE - size), &piece))
+                return false;
+            batch[count++] = (struct iovec){ (void *)piece.at, piece.left };
+            size += piece.left;
+        }
+        errno = ENOSPC; /* what a short write means */
+        if (writev(draft->fd, batch, count) != (ssize_t)size)
+            return false;
+        sync_file_range(draft->fd, draft->written, (off_t)size, SYNC_FILE_RANGE_WRITE);
+        draft->written += (off_t)size;
+    }
+    return true;
+}
+
+Layer *layer_from_parts(LayerStore *store, const GArray *parts, GError **error)
+{
+    g_autoptr(LayerDraft) draft = layer_draft_new(store, error);
+    if (!draft)
+        return NULL;
+    Hashing hashing = { draft->digest, parts };
+    GThread *hasher = g_thread_new("hash", hash_parts, &hashing);
+    bool written =
+        write_parts(draft, parts) || fail_errno(error, "cannot write in %s", store->folder);
+    g_thread_join(hasher);
+    return written ? layer_draft_finish(draft, error) : NULL;
 }
 
 Layer *layer_from_bytes(LayerStore *store, const void *bytes, size_t size, GError **error)

@@ -44,6 +44,8 @@ MUST_USE bool layer_draft_add(LayerDraft *draft, const void *bytes, size_t size,
 /* The layer is durable when this returns. */
 Layer *layer_draft_finish(LayerDraft *draft, GError **error);
 
+/* From an array of Reader. It copies nothing, and hashes on another core while it writes. */
+Layer *layer_from_parts(LayerStore *store, const GArray *parts, GError **error);
 Layer *layer_from_bytes(LayerStore *store, const void *bytes, size_t size, GError **error);
 /* Copies the file, so nobody who has it open can change the layer. */
 Layer *layer_from_file(LayerStore *store, const char *path, GError **error);

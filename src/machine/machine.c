@@ -183,18 +183,39 @@ static Chain *store_disk(const Machine *machine, GError **error)
     return merger_shorten(depot->merger, CHAIN_OF_DISK, chain, &machine->shape, error);
 }
 
+typedef struct {
+    const Machine *machine;
+    GBytes *state;
+    Manifest *manifest;
+} Storing;
+
+/* Returns a GError, or NULL. */
+static void *store_devices_and_disk(void *data)
+{
+    const Storing *storing = data;
+    Manifest *manifest = storing->manifest;
+    GError *error = NULL;
+    manifest->state = layer_from_bytes(storing->machine->hypervisor->depot->layers,
+                                       g_bytes_get_data(storing->state, NULL),
+                                       g_bytes_get_size(storing->state), &error);
+    manifest->disk = manifest->state ? store_disk(storing->machine, &error) : NULL;
+    return error;
+}
+
 static Manifest *store(const Machine *machine, GBytes *state, const RamCopy *copy, GError **error)
 {
     g_autoptr(Manifest) manifest = manifest_new();
     manifest->shape = machine->shape;
     manifest->host = hypervisor_describe(machine->hypervisor);
     manifest->image = layer_ref(machine->image);
-    manifest->state =
-        layer_from_bytes(machine->hypervisor->depot->layers, g_bytes_get_data(state, NULL),
-                         g_bytes_get_size(state), error);
-    manifest->memory = manifest->state ? store_memory(machine, copy, error) : NULL;
-    manifest->disk = manifest->memory ? store_disk(machine, error) : NULL;
-    return manifest->disk ? g_steal_pointer(&manifest) : NULL;
+
+    Storing storing = { machine, state, manifest };
+    GThread *helper = g_thread_new("store", store_devices_and_disk, &storing);
+    manifest->memory = store_memory(machine, copy, error);
+    g_autoptr(GError) problem = g_thread_join(helper);
+    if (manifest->memory && problem)
+        g_propagate_error(error, g_steal_pointer(&problem));
+    return manifest->memory && manifest->disk ? g_steal_pointer(&manifest) : NULL;
 }
 
 static void build_on(Machine *machine, const Manifest *manifest)

@@ -115,11 +115,10 @@ bool page_table_next_run(const PageTable *table, PageRun *run)
     return true;
 }
 
-static bool add_index(LayerDraft *draft, const GArray *runs, GError **error)
+static uint8_t *index_of(const GArray *runs)
 {
     size_t size = index_size(runs->len);
-    g_autofree uint8_t *bytes = g_malloc0(size);
-    Writer index = writer_into(bytes, size);
+    Writer index = writer_into(g_malloc0(size), size);
     writer_bytes(&index, MAGIC, strlen(MAGIC));
     writer_number(&index, 4, FORMAT_VERSION);
     writer_number(&index, 4, runs->len);
@@ -129,7 +128,7 @@ static bool add_index(LayerDraft *draft, const GArray *runs, GError **error)
         writer_number(&index, 4, run->count);
         writer_number(&index, 1, run->bytes == page_of_zeros ? RUN_OF_ZEROS : RUN_OF_DATA);
     }
-    return layer_draft_add(draft, bytes, size, error);
+    return index.bytes;
 }
 
 Layer *page_table_to_layer(const PageTable *table, LayerStore *store, GError **error)
@@ -138,14 +137,15 @@ Layer *page_table_to_layer(const PageTable *table, LayerStore *store, GError **e
     for (PageRun run = { 0 }; page_table_next_run(table, &run);)
         g_array_append_val(runs, run);
 
-    g_autoptr(LayerDraft) draft = layer_draft_new(store, error);
-    if (!draft || !add_index(draft, runs, error))
-        return NULL;
+    g_autofree uint8_t *index = index_of(runs);
+    g_autoptr(GArray) parts = g_array_new(FALSE, FALSE, sizeof(Reader));
+    Reader part = reader_of(index, index_size(runs->len));
+    g_array_append_val(parts, part);
     for (unsigned i = 0; i < runs->len; i++) {
         const PageRun *run = &g_array_index(runs, PageRun, i);
-        if (run->bytes != page_of_zeros &&
-            !layer_draft_add(draft, run->bytes, run->count * PAGE_BYTES, error))
-            return NULL;
+        part = reader_of(run->bytes, run->count * PAGE_BYTES);
+        if (run->bytes != page_of_zeros)
+            g_array_append_val(parts, part);
     }
-    return layer_draft_finish(draft, error);
+    return layer_from_parts(store, parts, error);
 }
