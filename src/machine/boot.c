@@ -72,7 +72,7 @@ static Layer *store_memory(LayerStore *store, int ram_fd, uint64_t size, GError 
 
     g_autoptr(PageTable) pages = page_table_new(size);
     /* Touching a hole through the mapping would fill it, and reading does not. SEEK_DATA would be
-     * quicker, but can take a page that the kernel is moving for a hole. */
+     * quicker, but one page taken for a hole would damage every sandbox. */
     g_autofree uint8_t *block = g_malloc(SCAN_BLOCK_SIZE);
     for (size_t start = 0; start < size; start += SCAN_BLOCK_SIZE) {
         if (pread(ram_fd, block, SCAN_BLOCK_SIZE, (off_t)start) != SCAN_BLOCK_SIZE)

@@ -168,7 +168,7 @@ static void note_written(RamCopy *copy, size_t page)
     g_array_append_val(runs, run);
 }
 
-/* A page that the kernel is moving shows as swapped, and its other bits are not to be relied on. */
+/* A page that the kernel is moving shows as swapped. Copying one too many does no harm. */
 static bool may_be_written(uint64_t entry)
 {
     return entry & PAGE_SWAPPED || (entry & (PAGE_PRESENT | PAGE_FROM_FILE)) == PAGE_PRESENT;

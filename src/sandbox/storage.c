@@ -133,9 +133,9 @@ json_t *engine_disk_usage(Engine *engine, const char *name, const json_t *args, 
     add_kind(&usage, "audit", 1, folder_size(audit));
 
     uint64_t unheld = layer_store_collect(engine->depot->layers, true);
-    return json_pack("{so sI sI}", "kinds", usage.kinds, "total",
-                     (json_int_t)(usage.total + unheld), "reclaimable",
-                     (json_int_t)(idle + unheld));
+    uint64_t total = usage.total + unheld, reclaimable = idle + unheld;
+    return json_pack("{so sI sI}", "kinds", usage.kinds, "total", (json_int_t)total, "reclaimable",
+                     (json_int_t)reclaimable);
 }
 
 json_t *engine_prune(Engine *engine, const char *name, const json_t *args, GError **error)
