@@ -1,7 +1,7 @@
 #include "cli/network.h"
 
-#include "cli/network_host.h"
-#include "cli/network_presets.h"
+#include "cli/network/host.h"
+#include "cli/network/presets.h"
 #include "cli/print.h"
 #include "cli/secret.h"
 #include "egress/settings.h"

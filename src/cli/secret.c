@@ -1,7 +1,7 @@
 #include "cli/secret.h"
 
 #include "cli/client.h"
-#include "cli/network_host.h"
+#include "cli/network/host.h"
 #include "cli/print.h"
 #include "cli/table.h"
 #include "egress/settings.h"

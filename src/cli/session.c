@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 
 #include "base/fd.h"
-#include "cli/session_link.h"
+#include "cli/session/link.h"
 
 #define MAX_HELD_OUTPUT ((size_t)4 * 1024 * 1024)
 #define MAX_KEPT_ERRORS ((size_t)16 * 1024)

@@ -3,7 +3,7 @@
 #include "daemon/handlers.h"
 #include "daemon/route.h"
 #include "daemon/secrets.h"
-#include "sandbox/network_operations.h"
+#include "sandbox/network/operations.h"
 #include "sandbox/operations.h"
 #include "sandbox/ports.h"
 #include "sandbox/workspace/baseline.h"

@@ -1,8 +1,8 @@
 #include "sandbox/network.h"
 
-#include "sandbox/network_guest.h"
-#include "sandbox/network_helpers.h"
-#include "sandbox/network_settings.h"
+#include "sandbox/network/guest.h"
+#include "sandbox/network/helpers.h"
+#include "sandbox/network/settings.h"
 
 struct Network {
     NetworkJournal *journal;

@@ -8,6 +8,7 @@ import json
 import socket
 import struct
 import threading
+import time
 import urllib.parse
 
 import pytest
@@ -205,6 +206,22 @@ def test_events_arrive_at_once_and_an_abort_shows(internet, framing):
         seen.set()
         with pytest.raises(http.client.IncompleteRead):
             response.read()
+
+
+@pytest.mark.parametrize("silence", [17, pytest.param(305, marks=pytest.mark.soak)])
+def test_a_stream_outlasts_a_long_silence(internet, silence):
+    """The short one passes the limit on idle connections; the long one, what agents wait for."""
+
+    def events():
+        yield "data: first\n\n"
+        time.sleep(silence)
+        yield "data: last\n\n"
+
+    internet.https(API, lambda _: Response(events()))
+    with broker_with(MODEL) as broker:
+        connection = broker.pinhole()
+        connection.settimeout(silence + 30)
+        assert fetch(connection, "/m/", headers=AUTH).body == b"data: first\n\ndata: last\n\n"
 
 
 def test_large_bodies_pass_both_ways_in_constant_memory(internet):

@@ -1,7 +1,7 @@
 #include "base/file.h"
-#include "cli/network_apt.h"
+#include "cli/network/apt.h"
 #include "sandbox/network.h"
-#include "sandbox/network_journal.h"
+#include "sandbox/network/journal.h"
 
 #define ROUTE "'name':'m','upstream':'https://a.example.test','secret':'KEY'"
 

@@ -1,4 +1,4 @@
-#include "sandbox/network_operations.h"
+#include "sandbox/network/operations.h"
 
 #include "sandbox/sandbox.h"
 

@@ -1,4 +1,4 @@
-#include "cli/network_apt.h"
+#include "cli/network/apt.h"
 
 #include "base/file.h"
 

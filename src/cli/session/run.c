@@ -11,7 +11,7 @@
 #include "base/fd.h"
 #include "cli/command.h"
 #include "cli/print.h"
-#include "cli/session_link.h"
+#include "cli/session/link.h"
 #include "cli/terminal.h"
 #include "http/api.h"
 

@@ -1,4 +1,4 @@
-/* network_settings.h - makes and changes the stored form of a network's settings. */
+/* settings.h - makes and changes the stored form of a network's settings. */
 #pragma once
 
 #include "egress/settings.h"

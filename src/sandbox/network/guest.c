@@ -1,4 +1,4 @@
-#include "sandbox/network_guest.h"
+#include "sandbox/network/guest.h"
 
 #include "channel/wire/addresses.h"
 

@@ -1,4 +1,4 @@
-/* session_link.h - the socket under a session. No call waits. */
+/* link.h - the socket under a session. No call waits. */
 #pragma once
 
 #include "base/json.h"

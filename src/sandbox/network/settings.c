@@ -1,4 +1,4 @@
-#include "sandbox/network_settings.h"
+#include "sandbox/network/settings.h"
 
 #include "crypto/random.h"
 #include "egress/authority.h"

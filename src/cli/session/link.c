@@ -1,4 +1,4 @@
-#include "cli/session_link.h"
+#include "cli/session/link.h"
 
 #include <errno.h>
 #include <sys/socket.h>

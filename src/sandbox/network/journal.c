@@ -1,4 +1,4 @@
-#include "sandbox/network_journal.h"
+#include "sandbox/network/journal.h"
 
 struct NetworkJournal {
     char *sandbox;

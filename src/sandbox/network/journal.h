@@ -1,4 +1,4 @@
-/* network_journal.h - keeps what a sandbox's broker reports: a bounded tally, and denials in the
+/* journal.h - keeps what a sandbox's broker reports: a bounded tally, and denials in the
  * audit log at a bounded rate. Any thread may use it. */
 #pragma once
 

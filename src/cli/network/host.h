@@ -1,4 +1,4 @@
-/* network_host.h - how this host reaches the outside: its proxy and its extra certificates. */
+/* host.h - how this host reaches the outside: its proxy and its extra certificates. */
 #pragma once
 
 #include "base/json.h"

@@ -1,4 +1,4 @@
-/* network_operations.h - the routes that show and change a sandbox's egress. */
+/* operations.h - the routes that show and change a sandbox's egress. */
 #pragma once
 
 #include "sandbox/engine.h"

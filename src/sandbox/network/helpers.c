@@ -1,4 +1,4 @@
-#include "sandbox/network_helpers.h"
+#include "sandbox/network/helpers.h"
 
 #include <poll.h>
 #include <sys/socket.h>

@@ -1,4 +1,4 @@
-/* network_guest.h - the variables and files through which a guest's tools find their way out. */
+/* guest.h - the variables and files through which a guest's tools find their way out. */
 #pragma once
 
 #include "channel/channel.h"

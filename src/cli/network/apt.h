@@ -1,4 +1,4 @@
-/* network_apt.h - the host's apt sources, in either of apt's two formats. */
+/* apt.h - the host's apt sources, in either of apt's two formats. */
 #pragma once
 
 #include "base/error.h"

@@ -1,8 +1,8 @@
-#include "cli/network_presets.h"
+#include "cli/network/presets.h"
 
 #include <netdb.h>
 
-#include "cli/network_apt.h"
+#include "cli/network/apt.h"
 #include "cli/npm_registry.h"
 #include "egress/route.h"
 

@@ -1,4 +1,4 @@
-/* network_presets.h - @npm, @pip and @apt: downloads from wherever the host's own clients fetch. */
+/* presets.h - @npm, @pip and @apt: downloads from wherever the host's own clients fetch. */
 #pragma once
 
 #include "base/json.h"

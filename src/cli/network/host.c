@@ -1,4 +1,4 @@
-#include "cli/network_host.h"
+#include "cli/network/host.h"
 
 #include "base/file.h"
 #include "base/writer.h"

@@ -1,11 +1,11 @@
-/* network_helpers.h - one running kosa8-net and kosa8-broker, and the line to that broker.
+/* helpers.h - one running kosa8-net and kosa8-broker, and the line to that broker.
  *
  * Only one thread may use them at a time. If the broker fails to take a message, both are ended,
  * so that the guest is never left with a policy or a secret that was taken back. */
 #pragma once
 
 #include "base/secret.h"
-#include "sandbox/network_journal.h"
+#include "sandbox/network/journal.h"
 
 #define HELPERS_ANSWER_MS 10000
 
