@@ -1,14 +1,10 @@
 /* client.h - calls to the daemon, which starts on demand.
  *
- * Each call has its own connection, so any thread may make one. The daemon's errors arrive with
- * their own code and fix. A result's "notices" are printed on standard error and removed. */
+ * These are the calls of http/client.h. A result's "notices" are printed on standard error and
+ * removed. */
 #pragma once
 
-#include "base/json.h"
-
-/* Like printf, but the only conversion is %s, which is percent-encoded:
- * client_path("/v1/sandboxes/%s/stop", name). The caller frees it. */
-char *client_path(const char *format, ...) G_GNUC_PRINTF(1, 2);
+#include "http/client.h"
 
 /* `args` may be NULL. For GET and DELETE it is sent as the query. Returns a new reference. */
 json_t *client_call(const char *method, const char *path, const json_t *args, GError **error);

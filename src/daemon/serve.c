@@ -1,5 +1,7 @@
 #include "daemon/serve.h"
 
+#include <sys/socket.h>
+
 #include "http/api.h"
 
 #define MAX_JSON_BODY_SIZE ((size_t)4 << 20)
@@ -106,6 +108,14 @@ static bool serve_request(const Service *service, const Caller *caller, HttpConn
     return sent && !request.upgraded && http_body_was_read(connection) && http_keeps_alive(head);
 }
 
+static void serve_caller(const Service *service, const Caller *caller, int fd)
+{
+    HttpSocket socket = { .fd = fd };
+    g_autoptr(HttpConnection) connection = http_connection_new(http_socket_transport(&socket));
+    while (serve_request(service, caller, connection, &socket))
+        continue;
+}
+
 void service_serve(const Service *service, int fd)
 {
     Caller caller;
@@ -115,10 +125,45 @@ void service_serve(const Service *service, int fd)
         service_refuse(fd, error);
         return;
     }
-    HttpSocket socket = { .fd = fd };
-    g_autoptr(HttpConnection) connection = http_connection_new(http_socket_transport(&socket));
-    while (serve_request(service, &caller, connection, &socket))
-        continue;
+    serve_caller(service, &caller, fd);
+}
+
+typedef struct {
+    Delegate delegate;
+    int fd;
+} Errand;
+
+static void *serve_errand(void *data)
+{
+    g_autofree Errand *errand = data;
+    serve_caller(errand->delegate.service, &errand->delegate.caller, errand->fd);
+    fd_close(&errand->fd);
+    return NULL;
+}
+
+static int connect_as_delegate(void *delegate, GError **error)
+{
+    int pair[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0) {
+        fail_errno(error, "cannot make a connection within the daemon");
+        return -1;
+    }
+    auto_fd ours = pair[0];
+    Errand *errand = g_memdup2(&(Errand){ *(Delegate *)delegate, pair[1] }, sizeof(Errand));
+    GThread *thread = g_thread_try_new("errand", serve_errand, errand, NULL);
+    if (!thread) {
+        fd_close(&errand->fd);
+        g_free(errand);
+        fail(error, "daemon.busy", "the daemon cannot start another thread\nTry again soon.");
+        return -1;
+    }
+    g_thread_unref(thread);
+    return fd_steal(&ours);
+}
+
+ApiClient service_client(Delegate *delegate)
+{
+    return (ApiClient){ .connect = connect_as_delegate, .context = delegate };
 }
 
 void service_refuse(int fd, const GError *reason)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/gate.h"
+#include "http/client.h"
 
 typedef struct {
     Engine *engine;
@@ -13,3 +14,12 @@ typedef struct {
 void service_serve(const Service *service, int fd);
 /* Answers with `reason`, without waiting for a request. */
 void service_refuse(int fd, const GError *reason);
+
+/* On whose behalf a face, such as the Docker API, calls the native one. */
+typedef struct {
+    const Service *service;
+    Caller caller; /* already admitted */
+} Delegate;
+
+/* Its calls pass the gate as that caller's own would. Borrows `delegate`. */
+ApiClient service_client(Delegate *delegate);
