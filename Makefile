@@ -4,6 +4,7 @@ KERNEL := build/kernel/$(shell echo '$(KOSA8_KERNEL)' | cksum | cut -d' ' -f1).s
 ISOLATED := /usr/bin/python3 -I tests/e2e/harness/isolate.py /usr/bin/python3
 PYTEST := $(ISOLATED) -m pytest
 FUZZ_SECONDS := 60
+TOOLS := $(notdir $(wildcard scripts/test-tools/*))
 
 .PHONY: all deps test-deps programs assets tools demo lint unit fuzz e2e test test-quick \
 	test-agents test-kvm kvm-short soak bench clean
@@ -80,6 +81,8 @@ kvm-short: test-deps tools
 	scripts/test-kvm.sh --short
 
 soak: test-deps tools
+	scripts/deps.sh soak
+	scripts/test-tools.sh $(TOOLS)
 	$(PYTEST) -m soak $(ARGS)
 
 bench: test-deps tools

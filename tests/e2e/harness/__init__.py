@@ -3,6 +3,7 @@
 from .internet import Internet
 from .product import BIN, ROOT, SHARE, Kosa8, Result, Sandbox, files_containing, wait_until
 from .servers import Request, Response
+from .tools import tool_folder
 
 __all__ = [
     "BIN",
@@ -15,5 +16,6 @@ __all__ = [
     "Result",
     "Sandbox",
     "files_containing",
+    "tool_folder",
     "wait_until",
 ]

@@ -69,6 +69,15 @@ def fill_stage(stage: Path) -> None:
         (stage / "cache/npm" / tarball.name).chmod(0o644)
 
 
+def mount_tools(stage: Path) -> None:
+    """Shows what scripts/test-tools.sh installed, which may lie where the run's user cannot go."""
+    for tool in REPOSITORY.glob("build/test-tools/*"):
+        if tool.is_dir():
+            place = stage / "repo/build/test-tools" / tool.name
+            place.mkdir(parents=True)
+            subprocess.run(["mount", "--bind", "-o", "ro", tool, place], check=True)
+
+
 def unprivileged() -> list[str]:
     """A command prefix that gives up root, or the capabilities of our user namespace."""
     prefix = ["setpriv", "--inh-caps=-all", "--ambient-caps=-all"]
@@ -153,6 +162,7 @@ def serve(stage: Path, listener: socket.socket) -> None:
 
 
 def supervise(stage: Path, command: list[str]) -> int:
+    mount_tools(stage)
     inside = make_networks(stage)
     listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
     listener.bind(f"{stage}/outside.sock")
