@@ -21,16 +21,21 @@ SETTLE_SECONDS = 5
 IDLE_SECONDS = 30
 
 
-def memory_mib(pids: Iterable[int], fields: str) -> float:
-    texts = (Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in pids)
-    pattern = re.compile(rf"^(?:{fields}): +(\d+) kB", re.MULTILINE)
-    return sum(int(size) for text in texts for size in pattern.findall(text)) / 1024
+def total_mib(path: str, fields: str) -> float:
+    pattern = re.compile(rf"^(?:{fields}):\s+(\d+) kB", re.MULTILINE)
+    return sum(map(int, pattern.findall(Path(path).read_text()))) / 1024
+
+
+def private_mib(pid: int) -> float:
+    try:
+        return total_mib(f"/proc/{pid}/smaps_rollup", "Private_Clean|Private_Dirty")
+    except PermissionError:
+        # Processes that hold secrets hide their maps. The files that they map are shared.
+        return total_mib(f"/proc/{pid}/status", "RssAnon|RssShmem")
 
 
 def available_mib() -> float:
-    found = re.search(r"MemAvailable: +(\d+)", Path("/proc/meminfo").read_text())
-    assert found
-    return int(found[1]) / 1024
+    return total_mib("/proc/meminfo", "MemAvailable")
 
 
 def cpu_seconds(pids: Iterable[int]) -> float:
@@ -51,7 +56,7 @@ def measure_clones(report: Report, kosa8: Kosa8) -> None:
     for clone in clones:
         clone.exec("true")
     time.sleep(SETTLE_SECONDS)
-    private = memory_mib(set(kosa8.processes()) - before, "Private_Clean|Private_Dirty") / CLONES
+    private = sum(map(private_mib, set(kosa8.processes()) - before)) / CLONES
     report.amount("One more idle clone, all its processes", [private], "MiB private", at_most=45)
 
     used = disk_mib(kosa8.home)
@@ -86,7 +91,9 @@ def measure_crowd(report: Report, kosa8: Kosa8) -> None:
 
 def measure_daemon(report: Report, kosa8: Kosa8, work: str) -> None:
     time.sleep(SETTLE_SECONDS)
-    report.amount(work, [memory_mib([kosa8.daemon_pid()], "Rss")], "MiB resident", at_most=10)
+    pid = kosa8.daemon_pid()
+    report.amount(work, [total_mib(f"/proc/{pid}/status", "VmRSS")], "MiB resident", at_most=10)
+    report.amount("Of that, not shared libraries", [private_mib(pid)], "MiB private")
 
 
 def run(report: Report) -> None:
