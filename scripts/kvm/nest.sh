@@ -40,9 +40,10 @@ kernel_options=(console=ttyS0 quiet panic=-1 no_timer_check cryptomgr.notests mi
     init_on_alloc=0 nowatchdog tsc=reliable)
 status=0
 # Emulation offers AMD's virtualisation on any host. It is slow with the three features left out.
+# One CPU, since with two QEMU can run stale code while the kernel patches itself, which panics.
 timeout --foreground --kill-after=10 "$limit" qemu-system-x86_64 \
     -nodefaults -no-user-config -no-reboot -display none \
-    -M q35 -accel tcg,thread=multi -cpu max,la57=off,erms=off,fsrm=off -smp 2 -m "$MEMORY" \
+    -M q35 -accel tcg -cpu max,la57=off,erms=off,fsrm=off -smp 1 -m "$MEMORY" \
     -kernel "$SHARE/vmlinux" -initrd "$scratch/initramfs.cpio" -append "${kernel_options[*]}" \
     -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
     -drive "file=$scratch/disk.img,format=raw,if=virtio,cache=unsafe" \
