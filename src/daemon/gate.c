@@ -8,7 +8,7 @@
 
 static Caller caller_of(uid_t uid)
 {
-    Caller caller = { .uid = uid };
+    Caller caller = { .uid = uid, .is_operator = uid == geteuid() };
     struct passwd entry, *found = NULL;
     char strings[4096];
     if (getpwuid_r(uid, &entry, strings, sizeof strings, &found) == 0 && found)
@@ -97,6 +97,7 @@ static void warn_unlogged(json_t *result)
 json_t *gate_perform(const Gate *gate, const Caller *caller, const Route *route, Request *request,
                      GError **error)
 {
+    request->caller = caller;
     if (route->class == CLASS_READ)
         return act(route, request, error);
 

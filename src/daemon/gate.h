@@ -1,16 +1,7 @@
 /* gate.h - the one way to act: identify, admit, record the intent, act, record the result. */
 #pragma once
 
-#include <sys/types.h>
-
 #include "daemon/route.h"
-
-#define CALLER_NAME_CAPACITY 256
-
-typedef struct {
-    uid_t uid;
-    char name[CALLER_NAME_CAPACITY]; /* the login name, or "uid:N" */
-} Caller;
 
 typedef struct {
     AuditLog *audit;

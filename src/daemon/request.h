@@ -1,11 +1,18 @@
 /* request.h - one API request, as a handler sees it once the gate has let it through. */
 #pragma once
 
+#include "govern/caller.h"
 #include "http/connection.h"
 #include "sandbox/engine.h"
 
+typedef struct Service Service;
+
 typedef struct {
     Engine *engine;
+    const Service *service; /* for service_client() */
+    const Caller *caller;
+    const json_t *grant; /* an agent's, for govern/grant.h */
+
     const char *name; /* the route's {name}, decoded, or NULL */
     const char *item; /* the route's {item}, likewise */
     json_t *args;     /* an object: the JSON body or, where the body is raw or absent, the query */

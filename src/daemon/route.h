@@ -11,6 +11,16 @@ typedef enum {
     CLASS_DESTRUCTIVE, /* may lose work */
 } RouteClass;
 
+/* Who may use a route, besides the daemon's own user. Others' sandboxes and snapshots are not
+ * found, on any route. An auditor may use every read, and nothing else. */
+typedef enum {
+    /* Beneath a sandbox or snapshot: people and, unless it escalates, agents. Elsewhere: nobody. */
+    OPEN_BY_PATH,
+    OPEN_TO_PEOPLE,
+    OPEN_TO_AGENTS,   /* and people. It must keep to what caller_sees() and the grant allow. */
+    OPEN_TO_AUDITORS, /* alone, even though it is logged */
+} RouteAudience;
+
 /* A table of these ends with a zeroed row. */
 typedef struct {
     const char *method;
@@ -21,6 +31,7 @@ typedef struct {
     Handler *handler;
     /* For a handler, a tool or a file. For an operation, the argument that {item} becomes. */
     const char *subject;
+    RouteAudience open;
     bool raw_body; /* the handler reads the body itself */
     bool upgrades;
     bool any_version; /* serves a CLI of another version */

@@ -85,7 +85,9 @@ static json_t *perform(const Service *service, const Caller *caller, Request *re
 static bool serve_request(const Service *service, const Caller *caller, HttpConnection *connection,
                           HttpSocket *socket)
 {
-    Request request = { .engine = service->engine, .connection = connection, .socket = socket };
+    Request request = {
+        .engine = service->engine, .service = service, .connection = connection, .socket = socket
+    };
     g_autoptr(GError) error = NULL;
     socket->idle_ms = IDLE_TIMEOUT_MS;
     socket->deadline = deadline_in(REQUEST_TIMEOUT_MS);

@@ -4,11 +4,11 @@
 #include "daemon/gate.h"
 #include "http/client.h"
 
-typedef struct {
+struct Service {
     Engine *engine;
     Gate gate;
     const Route *routes;
-} Service;
+};
 
 /* Returns when the connection is of no more use. Borrows `fd`. */
 void service_serve(const Service *service, int fd);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "audit/log.h"
+#include "govern/policy.h"
 
 typedef struct Engine Engine;
 
@@ -9,6 +10,9 @@ typedef struct Engine Engine;
 Engine *engine_open(const char *home, AuditLog *audit, GError **error);
 /* Suspends every running sandbox and refuses new work. The process should then exit. */
 void engine_shut_down(Engine *engine);
+
+/* A new reference to the policy in force, which is the blank one if none is installed. */
+Policy *engine_policy(Engine *engine);
 
 /* Every operation has this shape, so the route table can name it. `name` is the route's {name},
  * or NULL; `args` is the request's object, or NULL. The result is a new reference. */

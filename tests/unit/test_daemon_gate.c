@@ -106,7 +106,7 @@ static void test_values_are_concealed(Fixture *fixture, const void *unused)
 static void test_another_user_is_refused(Fixture *fixture, const void *unused)
 {
     g_assert_true(gate_admit(&fixture->gate, &fixture->gate.owner, NULL));
-    Caller stranger = { fixture->gate.owner.uid + 1, "stranger" };
+    Caller stranger = { .uid = fixture->gate.owner.uid + 1, .name = "stranger" };
     g_autoptr(GError) error = NULL;
     g_assert_false(gate_admit(&fixture->gate, &stranger, &error));
     g_assert_true(error_is(error, "daemon.denied"));

@@ -1,0 +1,49 @@
+/* caller.h - who is asking, and what is theirs. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "crypto/digest.h"
+
+#define CALLER_NAME_CAPACITY 256
+#define CALLER_OWNER_CAPACITY (2 * CALLER_NAME_CAPACITY)
+#define TOKEN_ID_LENGTH 12
+
+typedef enum {
+    CALLER_PERSON,
+    CALLER_AGENT,
+    CALLER_AUDITOR, /* a person who sees everything and changes nothing */
+} CallerKind;
+
+/* It holds no pointer, so it may be copied. */
+typedef struct {
+    CallerKind kind;
+    uid_t uid;
+    bool is_operator;                 /* the daemon's own user, in person, to whom all is open */
+    char name[CALLER_NAME_CAPACITY];  /* in the log: an email, a login name or an agent's name */
+    char email[CALLER_NAME_CAPACITY]; /* of the person, or the agent's person; empty if unlisted */
+    /* Marks what it makes: empty for the daemon's own user, an email for anyone else, and for an
+     * agent its person's mark, "/" and its name. */
+    char owner[CALLER_OWNER_CAPACITY];
+
+    char token[TOKEN_ID_LENGTH + 1];     /* an agent's token's ID. With none, it has no grant. */
+    char lineage[DIGEST_HEX_LENGTH + 1]; /* that an agent's sandboxes join */
+} Caller;
+
+/* The person behind a mark (NULL: empty), or its agent if it names one, with no token. */
+Caller caller_of_owner(const char *owner);
+/* An agent of `person`, with no token. With a NULL `lineage` it has one of its own. */
+Caller caller_agent(const Caller *person, const char *name, const char *lineage);
+
+/* "human" or "agent", as the audit log says it. */
+const char *caller_actor_kind(const Caller *caller);
+/* Whether something with this mark (NULL: empty) is the caller's or one of its agents'. A NULL
+ * caller is kosa8 itself, which owns everything. */
+bool caller_owns(const Caller *caller, const char *owner);
+/* The same, but an auditor sees all. */
+bool caller_sees(const Caller *caller, const char *owner);
+
+/* Whose request this thread is serving, or NULL. The gate sets it, so that no operation can look
+ * up another's sandbox, whichever argument names it. */
+const Caller *caller_current(void);
+void caller_set_current(const Caller *caller);
