@@ -4,16 +4,24 @@
 #include <pcre2.h>
 
 #define MESSAGE_SIZE 256
+#define SCANNED_BYTES_PER_STEP 16
 
 struct Pattern {
     pcre2_code *code;
 };
 
+typedef struct {
+    size_t steps, limit, position;
+} Effort;
+
 /* PCRE2's own limit starts again at each place where a search begins, so we count for it. */
 static int count_step(pcre2_callout_block *block, void *data)
 {
-    size_t *steps = data;
-    return ++*steps > PATTERN_MAX_STEPS ? PCRE2_ERROR_MATCHLIMIT : 0;
+    Effort *effort = data;
+    size_t scanned = block->current_position - MIN(effort->position, block->current_position);
+    effort->position = block->current_position;
+    effort->steps += 1 + scanned / SCANNED_BYTES_PER_STEP;
+    return effort->steps > effort->limit ? PCRE2_ERROR_MATCHLIMIT : 0;
 }
 
 static pcre2_code *compile(const char *source, PatternKind kind, int *ret_problem, size_t *ret_at)
@@ -63,17 +71,24 @@ void pattern_free(Pattern *pattern)
 
 PatternResult pattern_match(const Pattern *pattern, const char *text, size_t size)
 {
-    size_t steps = 0;
+    return pattern_match_within(pattern, text, size, &(size_t){ PATTERN_MAX_STEPS });
+}
+
+PatternResult pattern_match_within(const Pattern *pattern, const char *text, size_t size,
+                                   size_t *steps_left)
+{
+    Effort effort = { .limit = *steps_left };
     int result = PCRE2_ERROR_NOMEMORY;
     pcre2_match_context *limits = pcre2_match_context_create(NULL);
     pcre2_match_data *found = pcre2_match_data_create(1, NULL);
     if (limits && found) {
         pcre2_set_match_limit(limits, PATTERN_MAX_STEPS);
         pcre2_set_heap_limit(limits, PATTERN_MAX_HEAP_KIB);
-        pcre2_set_callout(limits, count_step, &steps);
+        pcre2_set_callout(limits, count_step, &effort);
         result = pcre2_match(pattern->code, (PCRE2_SPTR)text, size, 0, 0, found, limits);
     }
     pcre2_match_data_free(found);
     pcre2_match_context_free(limits);
+    *steps_left -= MIN(effort.steps, *steps_left);
     return result >= 0 ? PATTERN_YES : result == PCRE2_ERROR_NOMATCH ? PATTERN_NO : PATTERN_LIMIT;
 }

@@ -27,3 +27,6 @@ void pattern_free(Pattern *pattern);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Pattern, pattern_free)
 
 PatternResult pattern_match(const Pattern *pattern, const char *text, size_t size);
+/* The same, but a search takes its steps from a budget that several share. */
+PatternResult pattern_match_within(const Pattern *pattern, const char *text, size_t size,
+                                   size_t *steps_left);

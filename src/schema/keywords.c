@@ -1,0 +1,75 @@
+/* keywords.c - every keyword that is accepted. Any other is refused by name. */
+#include "schema/checks.h"
+
+const Keyword schema_keywords[] = {
+    { "$schema", ANY_DRAFT, TAKES_STRING },
+    { "$id", ANY_DRAFT, TAKES_STRING },
+    { "$anchor", DRAFT_2020, TAKES_STRING },
+    { "$defs", ANY_DRAFT, TAKES_SCHEMA_BY_NAME },
+    { "definitions", ANY_DRAFT, TAKES_SCHEMA_BY_NAME },
+
+    { "$comment", ANY_DRAFT, TAKES_STRING },
+    { "title", ANY_DRAFT, TAKES_STRING },
+    { "description", ANY_DRAFT, TAKES_STRING },
+    { "default", ANY_DRAFT, TAKES_ANYTHING },
+    { "examples", ANY_DRAFT, TAKES_ARRAY },
+    { "deprecated", ANY_DRAFT, TAKES_BOOLEAN },
+    { "readOnly", ANY_DRAFT, TAKES_BOOLEAN },
+    { "writeOnly", ANY_DRAFT, TAKES_BOOLEAN },
+    { "format", ANY_DRAFT, TAKES_STRING },
+    { "contentEncoding", ANY_DRAFT, TAKES_STRING },
+    { "contentMediaType", ANY_DRAFT, TAKES_STRING },
+    { "contentSchema", DRAFT_2020, TAKES_SCHEMA },
+
+    { "type", ANY_DRAFT, TAKES_TYPES, FOR_ANY, check_type },
+    { "enum", ANY_DRAFT, TAKES_ARRAY, FOR_ANY, check_enum },
+    { "const", ANY_DRAFT, TAKES_ANYTHING, FOR_ANY, check_const },
+
+    { "multipleOf", ANY_DRAFT, TAKES_POSITIVE, FOR_NUMBERS, check_multiple_of },
+    { "minimum", ANY_DRAFT, TAKES_NUMBER, FOR_NUMBERS, check_minimum },
+    { "maximum", ANY_DRAFT, TAKES_NUMBER, FOR_NUMBERS, check_maximum },
+    { "exclusiveMinimum", ANY_DRAFT, TAKES_NUMBER, FOR_NUMBERS, check_exclusive_minimum },
+    { "exclusiveMaximum", ANY_DRAFT, TAKES_NUMBER, FOR_NUMBERS, check_exclusive_maximum },
+
+    { "minLength", ANY_DRAFT, TAKES_COUNT, FOR_STRINGS, check_min_size },
+    { "maxLength", ANY_DRAFT, TAKES_COUNT, FOR_STRINGS, check_max_size },
+    { "pattern", ANY_DRAFT, TAKES_PATTERN, FOR_STRINGS, check_pattern },
+
+    { "minItems", ANY_DRAFT, TAKES_COUNT, FOR_ARRAYS, check_min_size },
+    { "maxItems", ANY_DRAFT, TAKES_COUNT, FOR_ARRAYS, check_max_size },
+    { "uniqueItems", ANY_DRAFT, TAKES_BOOLEAN, FOR_ARRAYS, check_unique_items },
+    { "prefixItems", DRAFT_2020, TAKES_SCHEMAS, FOR_ARRAYS, check_prefix_items },
+    { "items", DRAFT_2020, TAKES_SCHEMA, FOR_ARRAYS, check_items },
+    { "items", DRAFT_07, TAKES_SCHEMA_OR_SCHEMAS, FOR_ARRAYS, check_items },
+    { "additionalItems", DRAFT_07, TAKES_SCHEMA, FOR_ARRAYS, check_additional_items },
+    { "contains", ANY_DRAFT, TAKES_SCHEMA, FOR_ARRAYS, check_contains },
+    { "minContains", DRAFT_2020, TAKES_COUNT },
+    { "maxContains", DRAFT_2020, TAKES_COUNT },
+
+    { "minProperties", ANY_DRAFT, TAKES_COUNT, FOR_OBJECTS, check_min_size },
+    { "maxProperties", ANY_DRAFT, TAKES_COUNT, FOR_OBJECTS, check_max_size },
+    { "required", ANY_DRAFT, TAKES_NAMES, FOR_OBJECTS, check_required },
+    { "properties", ANY_DRAFT, TAKES_SCHEMA_BY_NAME, FOR_OBJECTS, check_properties },
+    { "patternProperties", ANY_DRAFT, TAKES_SCHEMA_BY_PATTERN, FOR_OBJECTS,
+      check_pattern_properties },
+    { "additionalProperties", ANY_DRAFT, TAKES_SCHEMA, FOR_OBJECTS, check_additional_properties },
+    { "propertyNames", ANY_DRAFT, TAKES_SCHEMA, FOR_OBJECTS, check_property_names },
+    { "dependencies", DRAFT_07, TAKES_EITHER_BY_NAME, FOR_OBJECTS, check_dependencies },
+    { "dependentRequired", DRAFT_2020, TAKES_NAMES_BY_NAME, FOR_OBJECTS, check_dependencies },
+    { "dependentSchemas", DRAFT_2020, TAKES_SCHEMA_BY_NAME, FOR_OBJECTS, check_dependencies },
+
+    { "$ref", ANY_DRAFT, TAKES_STRING, FOR_ANY, check_ref },
+    { "allOf", ANY_DRAFT, TAKES_SCHEMAS, FOR_ANY, check_all_of },
+    { "anyOf", ANY_DRAFT, TAKES_SCHEMAS, FOR_ANY, check_any_of },
+    { "oneOf", ANY_DRAFT, TAKES_SCHEMAS, FOR_ANY, check_one_of },
+    { "not", ANY_DRAFT, TAKES_SCHEMA, FOR_ANY, check_not },
+    { "if", ANY_DRAFT, TAKES_SCHEMA, FOR_ANY, check_if },
+    { "then", ANY_DRAFT, TAKES_SCHEMA },
+    { "else", ANY_DRAFT, TAKES_SCHEMA },
+
+    /* Last, since they depend on what all the others evaluated. */
+    { "unevaluatedItems", DRAFT_2020, TAKES_SCHEMA, FOR_ARRAYS, check_unevaluated_items },
+    { "unevaluatedProperties", DRAFT_2020, TAKES_SCHEMA, FOR_OBJECTS,
+      check_unevaluated_properties },
+    { 0 },
+};
