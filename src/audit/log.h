@@ -3,6 +3,8 @@
 
 #include "base/json.h"
 
+#define AUDIT_DEFAULT_SEGMENT_SIZE (64 << 20)
+
 typedef struct AuditLog AuditLog;
 
 typedef struct {
