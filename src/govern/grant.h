@@ -1,4 +1,4 @@
-/* grant.h - what a token lets its agent do. Whatever it does not name is refused. */
+/* grant.h - what a token lets its agent do, and what of the host it lets it have. */
 #pragma once
 
 #include "base/json.h"
@@ -18,3 +18,7 @@ MUST_USE bool grant_check_path(const json_t *grant, const char *path, GError **e
 MUST_USE bool grant_check_port(const json_t *grant, int64_t host_port, GError **error);
 /* `network` is a sandbox's settings, or a request for them: its mode, rules and secrets. */
 MUST_USE bool grant_check_network(const json_t *grant, const json_t *network, GError **error);
+
+/* That of caller_current(), if it is an agent. */
+const json_t *grant_current(void);
+void grant_set_current(const json_t *grant);
