@@ -9,6 +9,7 @@ typedef struct {
     yaml_event_t event;
     size_t line; /* that a failure is reported at */
     const char *code;
+    unsigned depth;
 } Document;
 
 static json_t *read_value(Document *d, const YamlShape *shape, const char *name, GError **error);
@@ -71,6 +72,17 @@ static json_t *convert_scalar(const char *text, ShapeType type)
     return NULL;
 }
 
+static json_t *guess_scalar(const Document *d)
+{
+    const char *text = scalar_text(d);
+    if (d->event.data.scalar.style != YAML_PLAIN_SCALAR_STYLE)
+        return json_string(text);
+    json_t *value = at_null(d) ? json_null() : convert_scalar(text, SHAPE_BOOLEAN);
+    if (!value && (*text == '-' || g_ascii_isdigit(*text)))
+        value = json_loads(text, JSON_DECODE_ANY, NULL);
+    return value ? value : json_string(text);
+}
+
 static json_t *read_list(Document *d, const YamlShape *shape, const char *name, GError **error)
 {
     g_autoptr(json_t) list = json_array();
@@ -113,9 +125,25 @@ static bool read_member(Document *d, const YamlShape *shape, json_t *object, GEr
     const YamlShape *member = find_member(d, shape, error);
     if (!member || !advance(d, error))
         return false;
-    json_t *value = at_null(d) ? json_null() : read_value(d, member, name, error);
+    bool absent = at_null(d) && (member->type != SHAPE_ANY || !*scalar_text(d));
+    if (absent && member->needs_value)
+        return fail(error, d->code, "%s has no value\nGive it one, or remove the key.", name);
+    json_t *value = absent ? json_null() : read_value(d, member, name, error);
     return value && (json_object_set_new(object, key, value) == 0 ||
                      fail(error, d->code, "the key %s is not UTF-8", name));
+}
+
+static const YamlShape any = { .type = SHAPE_ANY };
+static const YamlShape any_list = { .type = SHAPE_LIST, .inner = &any };
+static const YamlShape any_mapping = { .type = SHAPE_DICTIONARY, .inner = &any };
+
+/* Whether null is a value of this key, and not a way to leave it out. */
+static bool keeps_null(const YamlShape *shape, const char *key)
+{
+    const YamlShape *member = shape->inner;
+    while (shape->type == SHAPE_RECORD && !g_str_equal(member->key, key))
+        member++;
+    return member == &any || (member->type == SHAPE_ANY && member->needs_value);
 }
 
 static json_t *read_mapping(Document *d, const YamlShape *shape, GError **error)
@@ -135,7 +163,7 @@ static json_t *read_mapping(Document *d, const YamlShape *shape, GError **error)
     json_t *value;
     void *next;
     json_object_foreach_safe (object, next, key, value)
-        if (json_is_null(value))
+        if (json_is_null(value) && !keeps_null(shape, key))
             json_object_del(object, key);
     d->line = first_line;
     for (const YamlShape *row = shape->inner; shape->type == SHAPE_RECORD && row->key; row++)
@@ -155,6 +183,10 @@ static json_t *read_typed(Document *d, const YamlShape *shape, const char *name,
         [SHAPE_RECORD] = "keys with values",
     };
     yaml_event_type_t found = d->event.type;
+    if (shape->type == SHAPE_ANY && found == YAML_SCALAR_EVENT)
+        return guess_scalar(d);
+    if (shape->type == SHAPE_ANY)
+        shape = found == YAML_SEQUENCE_START_EVENT ? &any_list : &any_mapping;
     if (found == YAML_SEQUENCE_START_EVENT && shape->type == SHAPE_LIST)
         return read_list(d, shape, name, error);
     if (found == YAML_MAPPING_START_EVENT &&
@@ -170,7 +202,12 @@ static json_t *read_typed(Document *d, const YamlShape *shape, const char *name,
 static json_t *read_value(Document *d, const YamlShape *shape, const char *name, GError **error)
 {
     size_t first_line = d->line;
+    if (d->depth == YAML_MAX_DEPTH)
+        return fail_null(error, d->code, "values are nested more than %d deep\nFlatten them.",
+                         YAML_MAX_DEPTH);
+    d->depth++;
     g_autoptr(json_t) value = read_typed(d, shape, name, error);
+    d->depth--;
     if (!value)
         return NULL;
     d->line = first_line;

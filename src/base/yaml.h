@@ -1,10 +1,12 @@
 /* yaml.h - files that people write, read into JSON against a shape.
  *
- * The shape decides each scalar's type, so `1.10` and `no` stay text where text is wanted. It also
- * bounds the depth. Aliases and tags are refused, so the result is never larger than the text. */
+ * The shape decides each scalar's type, so `1.10` and `no` stay text where text is wanted.
+ * Aliases and tags are refused, so the result is never larger than the text. */
 #pragma once
 
 #include "base/json.h"
+
+#define YAML_MAX_DEPTH 32
 
 typedef enum {
     SHAPE_TEXT,
@@ -13,6 +15,7 @@ typedef enum {
     SHAPE_LIST,       /* of `inner` */
     SHAPE_DICTIONARY, /* any keys, each with an `inner` */
     SHAPE_RECORD,     /* `inner` is a table of its keys, ending with a zeroed row */
+    SHAPE_ANY,        /* an unquoted scalar that spells a JSON value is that value */
 } ShapeType;
 
 typedef struct YamlShape YamlShape;
@@ -23,6 +26,7 @@ struct YamlShape {
     bool required;
     /* Optional. Its error gets the value's line. */
     bool (*check)(const json_t *value, GError **error);
+    bool needs_value; /* its key with no value is an error, where leaving it out would do harm */
 };
 
 /* Errors have `code`, and start with "SOURCE:LINE: ". A key with no value counts as absent. */
