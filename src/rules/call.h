@@ -21,6 +21,8 @@ typedef struct {
 RuleCall *rule_call_new(const char *tool, const json_t *arguments);
 void rule_call_free(RuleCall *call);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(RuleCall, rule_call_free)
+/* How that layer names the call or, if it has no say, how the other does. */
+const RuleReading *rule_call_reading(const RuleCall *call, RuleLayer layer);
 
 typedef struct {
     const char *method;
@@ -38,6 +40,8 @@ typedef struct {
 RuleCall *rule_call_from_http(const RuleLayers *layers, const RuleRequest *request, GError **error);
 /* The built-in rule to name for such a failure: "no-tool" or "unreadable". */
 const char *rule_for_refusal(const GError *error);
+/* For a front door that stops reading at RULES_MAX_BODY_SIZE. Returns false. */
+bool rule_fail_too_large(GError **error);
 
 /* Whether some frameworks let this header replace the method, path or host that was judged. A front
  * door removes such headers, or refuses the request. */

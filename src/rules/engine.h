@@ -11,6 +11,7 @@
 #define RULE_DEFAULT "default-deny"
 #define RULE_NO_TOOL "no-tool"
 #define RULE_UNREADABLE "unreadable"
+#define RULE_NO_ANSWER "no-answer" /* the engine failed, or was too slow */
 
 #define RULES_MAX_ANCESTORS 256
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/yaml.h"
+#include "egress/route.h"
 
 #define RULES_VERSION 1
 #define RULES_MAX_FILE_SIZE (256 << 10)
@@ -17,7 +18,7 @@ typedef struct RuleSet RuleSet;
 extern const YamlShape rule_file_keys[];
 bool rule_set_check(const json_t *document, GError **error);
 
-/* Each fails with "rules.invalid", or "rules.incompatible" for a later version. */
+/* Each fails with "rules.invalid". */
 RuleSet *rule_set_load(const char *path, GError **error);
 RuleSet *rule_set_parse(const char *source, const char *text, GError **error);
 RuleSet *rule_set_new(const json_t *document, GError **error);
@@ -31,6 +32,8 @@ const char *rule_set_digest(const RuleSet *set);
 
 /* Whether `tools` names this host, on any port; with a NULL host, whether it names any. */
 bool rule_set_names_host(const RuleSet *set, const char *host);
+/* The host of each tool in turn, then NULL. `set` may be NULL. */
+const EgressPlace *rule_set_place(const RuleSet *set, size_t index);
 
 typedef enum {
     LAYER_OWN,    /* the sandbox's, the gateway's or the hook's */
