@@ -5,6 +5,7 @@
 #include "crypto/key.h"
 #include "egress/route.h"
 #include "govern/caller.h"
+#include "rules/set.h"
 
 #define POLICY_VERSION 1
 #define MAX_APPROVERS_NEEDED 16
@@ -159,6 +160,7 @@ static const YamlShape policy_keys[] = {
     { "classifications", TEXTS(check_level), .check = check_levels },
     { "kit_signers", TEXTS(check_key) },
     { "tools", SHAPE_RECORD, tools_keys },
+    { "rules", SHAPE_RECORD, rule_file_keys, .check = rule_set_check },
     { "require_sandbox", SHAPE_BOOLEAN },
     { "require_kvm", SHAPE_BOOLEAN },
     { "require_fips", SHAPE_BOOLEAN },
