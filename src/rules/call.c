@@ -5,7 +5,7 @@
 
 static void add_field(Digest *digest, Reader field)
 {
-    uint8_t length[4];
+    uint8_t length[4] = { 0 };
     Writer out = writer_into(length, sizeof length);
     writer_number(&out, sizeof length, field.left);
     digest_add(digest, length, out.size);
