@@ -11,6 +11,7 @@
 #define LONG_LINK 'K'
 #define PAX_LOCAL 'x'
 #define PAX_GLOBAL 'g'
+#define XATTR_KEY "SCHILY.xattr."
 #define MAX_EXTENSIONS 8
 
 const uint8_t tar_zeros[2 * TAR_BLOCK];
@@ -86,18 +87,48 @@ static bool parse_header(const uint8_t bytes[static TAR_BLOCK], TarEntry *ret)
     return checksum == checksum_of(bytes);
 }
 
-/* What extension entries say about the next real one. */
-typedef struct {
-    char path[TAR_PATH_SIZE], link[TAR_PATH_SIZE];
-    uint64_t size, uid, gid; /* UINT64_MAX if unsaid */
-} Overrides;
+/* Each record is "LENGTH KEY=VALUE\n", where the length counts all of it. */
+static bool take_pax_record(Reader *records, Reader *ret_key, Reader *ret_value)
+{
+    Reader peek = *records, digits, record;
+    uint64_t length;
+    return reader_until(&peek, ' ', &digits) && parse_digits(digits, 10, &length) &&
+           reader_take(records, length, &record) && reader_skip(&record, digits.left + 1) &&
+           reader_until(&record, '=', ret_key) && reader_take(&record, record.left - 1, ret_value);
+}
 
-static bool apply_pax_record(Reader key, Reader value, Overrides *overrides)
+bool tar_next_xattr(Reader *xattrs, Reader *ret_name, Reader *ret_value)
+{
+    return take_pax_record(xattrs, ret_name, ret_value) && reader_literal(ret_name, XATTR_KEY);
+}
+
+bool tar_add_xattr(TarEntry *entry, Reader name, Reader value)
+{
+    char length[24];
+    size_t rest = strlen(" " XATTR_KEY "=\n") + name.left + value.left, digits = 1;
+    while ((size_t)snprintf(length, sizeof length, "%zu", rest + digits) > digits)
+        digits++;
+    Writer out = { entry->xattrs, sizeof entry->xattrs, entry->xattrs_size };
+    writer_bytes(&out, length, digits);
+    writer_bytes(&out, " " XATTR_KEY, strlen(" " XATTR_KEY));
+    writer_bytes(&out, name.at, name.left);
+    writer_bytes(&out, "=", 1);
+    writer_bytes(&out, value.at, value.left);
+    writer_bytes(&out, "\n", 1);
+    if (!out.overflowed)
+        entry->xattrs_size = out.size;
+    return !out.overflowed;
+}
+
+/* `overrides` gathers what extensions say about the next real entry. */
+static bool apply_pax_record(Reader key, Reader value, TarEntry *overrides)
 {
     if (reader_equals(key, "path"))
         return reader_to_string(value, overrides->path, sizeof overrides->path);
     if (reader_equals(key, "linkpath"))
         return reader_to_string(value, overrides->link, sizeof overrides->link);
+    if (reader_literal(&key, XATTR_KEY))
+        return tar_add_xattr(overrides, key, value);
     uint64_t *number = reader_equals(key, "size")  ? &overrides->size
                        : reader_equals(key, "uid") ? &overrides->uid
                        : reader_equals(key, "gid") ? &overrides->gid
@@ -105,18 +136,11 @@ static bool apply_pax_record(Reader key, Reader value, Overrides *overrides)
     return number ? parse_digits(value, 10, number) : !reader_literal(&key, "GNU.sparse.");
 }
 
-/* Each record is "LENGTH KEY=VALUE\n", where the length counts all of it. */
-static bool parse_pax(Reader records, Overrides *overrides)
+static bool parse_pax(Reader records, TarEntry *overrides)
 {
-    while (records.left) {
-        Reader peek = records, digits, record, key, value;
-        uint64_t length;
-        if (!reader_until(&peek, ' ', &digits) || !parse_digits(digits, 10, &length) ||
-            !reader_take(&records, length, &record) || !reader_skip(&record, digits.left + 1) ||
-            !reader_until(&record, '=', &key) || !reader_take(&record, record.left - 1, &value) ||
-            !apply_pax_record(key, value, overrides))
+    for (Reader key, value; records.left;)
+        if (!take_pax_record(&records, &key, &value) || !apply_pax_record(key, value, overrides))
             return false;
-    }
     return true;
 }
 
@@ -128,7 +152,7 @@ bool tar_read(TarIn *in, void *bytes, size_t size)
     return true;
 }
 
-static bool read_extension(TarIn *in, uint8_t type, Overrides *overrides)
+static bool read_extension(TarIn *in, uint8_t type, TarEntry *overrides)
 {
     uint8_t bytes[TAR_MAX_EXTENSION];
     if (in->left > sizeof bytes)
@@ -159,12 +183,14 @@ static void expect_content(TarIn *in, uint64_t size)
     in->padding = tar_padding(size);
 }
 
-static TarEvent complete(TarIn *in, const Overrides *overrides, TarEntry *entry)
+static TarEvent complete(TarIn *in, const TarEntry *overrides, TarEntry *entry)
 {
     if (*overrides->path)
         memcpy(entry->path, overrides->path, sizeof entry->path);
     if (*overrides->link)
         memcpy(entry->link, overrides->link, sizeof entry->link);
+    memcpy(entry->xattrs, overrides->xattrs, overrides->xattrs_size);
+    entry->xattrs_size = overrides->xattrs_size;
     entry->size = overrides->size == UINT64_MAX ? entry->size : overrides->size;
     entry->uid = overrides->uid == UINT64_MAX ? entry->uid : overrides->uid;
     entry->gid = overrides->gid == UINT64_MAX ? entry->gid : overrides->gid;
@@ -179,7 +205,7 @@ static TarEvent complete(TarIn *in, const Overrides *overrides, TarEntry *entry)
 
 TarEvent tar_next(TarIn *in, TarEntry *ret)
 {
-    Overrides overrides = { .size = UINT64_MAX, .uid = UINT64_MAX, .gid = UINT64_MAX };
+    TarEntry overrides = { .size = UINT64_MAX, .uid = UINT64_MAX, .gid = UINT64_MAX };
     for (unsigned extensions = 0; extensions <= MAX_EXTENSIONS; extensions++) {
         uint8_t block[TAR_BLOCK];
         if (!skip_rest(in))
@@ -243,19 +269,20 @@ static void put_block(Writer *out, const TarEntry *entry)
     writer_bytes(out, bytes, sizeof bytes);
 }
 
-static void put_long_text(Writer *out, uint8_t type, const char *text)
+static void put_extension(Writer *out, uint8_t type, const void *bytes, size_t size)
 {
-    size_t size = strlen(text) + 1;
-    if (size <= NAME_SIZE)
-        return;
     put_block(out, &(TarEntry){ .path = "././@LongLink", .type = type, .size = size });
-    writer_bytes(out, text, size);
+    writer_bytes(out, bytes, size);
     writer_bytes(out, tar_zeros, tar_padding(size));
 }
 
 void tar_put_header(Writer *out, const TarEntry *entry)
 {
-    put_long_text(out, LONG_PATH, entry->path);
-    put_long_text(out, LONG_LINK, entry->link);
+    if (entry->xattrs_size)
+        put_extension(out, PAX_LOCAL, entry->xattrs, entry->xattrs_size);
+    if (strlen(entry->path) >= NAME_SIZE)
+        put_extension(out, LONG_PATH, entry->path, strlen(entry->path) + 1);
+    if (strlen(entry->link) >= NAME_SIZE)
+        put_extension(out, LONG_LINK, entry->link, strlen(entry->link) + 1);
     put_block(out, entry);
 }

@@ -6,7 +6,8 @@
 
 #define TAR_BLOCK ((size_t)512)
 #define TAR_PATH_SIZE 4096
-#define TAR_MAX_HEADER (3 * TAR_BLOCK + 2 * (size_t)TAR_PATH_SIZE)
+#define TAR_XATTRS_SIZE 8192
+#define TAR_MAX_HEADER (4 * TAR_BLOCK + 2 * (size_t)TAR_PATH_SIZE + TAR_XATTRS_SIZE)
 #define TAR_MAX_EXTENSION 65536
 
 enum {
@@ -24,7 +25,14 @@ typedef struct {
     uint8_t type;
     uint64_t mode, uid, gid, major, minor, mtime;
     uint64_t size; /* 0 unless it is a file */
+    uint8_t xattrs[TAR_XATTRS_SIZE]; /* as pax records */
+    size_t xattrs_size;
 } TarEntry;
+
+/* False if there is no room. */
+MUST_USE bool tar_add_xattr(TarEntry *entry, Reader name, Reader value);
+/* `xattrs` starts as all of an entry's. False at their end. */
+MUST_USE bool tar_next_xattr(Reader *xattrs, Reader *ret_name, Reader *ret_value);
 
 /* Reads exactly `size` bytes. If none at all were left, errno is ENODATA. */
 typedef bool TarSource(void *context, void *bytes, size_t size);

@@ -6,10 +6,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/sysmacros.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "channel/wire/tar.h"
+#include "guest/container/archive.h"
 #include "guest/container/tools.h"
 #include "guest/problem.h"
 
@@ -84,7 +85,31 @@ static uint8_t type_of(mode_t mode)
                             : 0;
 }
 
-static bool put_entry(const char *path, const struct stat *info)
+/* The overlay's own attributes describe its layers, not the file. */
+static bool read_xattrs(const char *path, TarEntry *entry)
+{
+    char names[TAR_XATTRS_SIZE], value[TAR_XATTRS_SIZE];
+    ssize_t size = llistxattr(path, names, sizeof names);
+    for (Reader rest = reader_of(names, size > 0 ? (size_t)size : 0), name;
+         reader_until(&rest, '\0', &name);) {
+        if (reader_literal(&name, "trusted.overlay."))
+            continue;
+        size = lgetxattr(path, (const char *)name.at, value, sizeof value);
+        if (size < 0 || !tar_add_xattr(entry, name, reader_of(value, (size_t)size)))
+            return problem("the extended attributes of %s are too large", path);
+    }
+    return true;
+}
+
+bool archive_put_header(const TarEntry *entry)
+{
+    uint8_t bytes[TAR_MAX_HEADER];
+    Writer header = writer_into(bytes, sizeof bytes);
+    tar_put_header(&header, entry);
+    return put(bytes, header.size) || problem_errno("writing the archive");
+}
+
+bool archive_put_file(const char *path, const struct stat *info, const char *name)
 {
     TarEntry entry = { .type = type_of(info->st_mode),
                        .mode = info->st_mode & 07777,
@@ -93,15 +118,13 @@ static bool put_entry(const char *path, const struct stat *info)
                        .major = major(info->st_rdev),
                        .minor = minor(info->st_rdev),
                        .mtime = info->st_mtime > 0 ? (uint64_t)info->st_mtime : 0 };
-    const char *below = path + strnlen(path, walk.top_length);
-    below += strspn(below, "/");
-    if (!entry.type || (!*walk.top_name && !*below))
+    if (!entry.type)
         return true;
-    if (snprintf(entry.path, sizeof entry.path, "%s%s%s%s", walk.top_name,
-                 *walk.top_name && *below ? "/" : "", below,
-                 entry.type == TAR_FOLDER ? "/" : "") >= (int)sizeof entry.path ||
-        (entry.type == TAR_SYMLINK && readlink(path, entry.link, sizeof entry.link - 1) < 0))
-        return false;
+    if (snprintf(entry.path, sizeof entry.path, "%s%s", name,
+                 entry.type == TAR_FOLDER ? "/" : "") >= (int)sizeof entry.path)
+        return problem("the name of %.200s is too long", path);
+    if (entry.type == TAR_SYMLINK && readlink(path, entry.link, sizeof entry.link - 1) < 0)
+        return problem_errno("%s", path);
 
     const char *earlier = entry.type == TAR_FILE ? earlier_name(info, entry.path) : NULL;
     if (earlier) {
@@ -109,12 +132,11 @@ static bool put_entry(const char *path, const struct stat *info)
         (void)snprintf(entry.link, sizeof entry.link, "%s", earlier);
     }
     auto_fd fd = entry.type == TAR_FILE ? open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK) : -1;
+    if (entry.type == TAR_FILE && fd < 0)
+        return problem_errno("%s", path);
     entry.size = entry.type == TAR_FILE ? (uint64_t)info->st_size : 0;
-    uint8_t bytes[TAR_MAX_HEADER];
-    Writer header = writer_into(bytes, sizeof bytes);
-    tar_put_header(&header, &entry);
-    return (fd >= 0 || entry.type != TAR_FILE) && put(bytes, header.size) &&
-           put_content(fd, entry.size);
+    return read_xattrs(path, &entry) && archive_put_header(&entry) &&
+           (put_content(fd, entry.size) || problem_errno("%s", path));
 }
 
 static bool is_kernel_folder(const char *path)
@@ -125,15 +147,35 @@ static bool is_kernel_folder(const char *path)
 
 static int visit(const char *path, const struct stat *info, int kind, struct FTW *place)
 {
+    const char *below = path + strnlen(path, walk.top_length);
+    below += strspn(below, "/");
+    char name[2 * TAR_PATH_SIZE];
+    (void)snprintf(name, sizeof name, "%s%s%s", walk.top_name, *walk.top_name && *below ? "/" : "",
+                   below);
     if (kind == FTW_NS)
         return FTW_CONTINUE;
-    if (!put_entry(path, info)) {
-        problem_errno("%s", path);
+    if (place->level == 0)
+        walk.device = info->st_dev;
+    if (*name && !archive_put_file(path, info, name))
         return FTW_STOP;
-    }
     bool elsewhere = kind == FTW_D && info->st_dev != walk.device;
     return elsewhere && (walk.one_file_system || is_kernel_folder(path)) ? FTW_SKIP_SUBTREE
                                                                          : FTW_CONTINUE;
+}
+
+bool archive_put_tree(const char *path, const char *name, bool one_file_system)
+{
+    walk.top_name = name;
+    walk.top_length = strlen(path);
+    walk.one_file_system = one_file_system;
+    int result = nftw(path, visit, MAX_OPEN_FOLDERS, FTW_PHYS | FTW_ACTIONRETVAL);
+    return result == 0 || (result != FTW_STOP && problem_errno("%s", path));
+}
+
+bool archive_end(void)
+{
+    return (put(tar_zeros, sizeof tar_zeros) && fflush(stdout) == 0) ||
+           problem_errno("writing the archive");
 }
 
 bool tool_archive_read(int argc, char **argv)
@@ -160,16 +202,9 @@ bool tool_archive_read(int argc, char **argv)
     size_t start = end;
     while (start > 0 && path[start - 1] != '/')
         start--;
-    walk.one_file_system = strcmp(argv[2], "root") == 0;
+    bool root = strcmp(argv[2], "root") == 0;
     (void)snprintf(name, sizeof name, "%.*s", (int)(end - start), path + start);
     /* A closing slash asks for the folder that a link leads to, but nftw() would drop it. */
     (void)snprintf(top, sizeof top, "%.*s%s", (int)end, path, path[end] ? "/." : "");
-    walk.top_name = *name || walk.one_file_system ? name : ".";
-    walk.top_length = strlen(top);
-    walk.device = info.st_dev;
-    int result = nftw(top, visit, MAX_OPEN_FOLDERS, FTW_PHYS | FTW_ACTIONRETVAL);
-    if (result == FTW_STOP)
-        return false;
-    return (result == 0 && put(tar_zeros, sizeof tar_zeros) && fflush(stdout) == 0) ||
-           problem_errno("%s", path);
+    return archive_put_tree(top, *name || root ? name : ".", root) && archive_end();
 }

@@ -4,11 +4,11 @@
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "channel/wire/tar.h"
-#include "guest/account.h"
+#include "guest/container/archive.h"
 #include "guest/container/tools.h"
 #include "guest/problem.h"
 #include "guest/system.h"
@@ -67,6 +67,16 @@ static bool make(TarIn *in, TarEntry *entry, const char *path)
     }
 }
 
+/* One that this file system cannot hold is left out, as tar does. */
+static void set_xattrs(const TarEntry *entry, const char *path)
+{
+    char key[256];
+    for (Reader rest = reader_of(entry->xattrs, entry->xattrs_size), name, value;
+         tar_next_xattr(&rest, &name, &value);)
+        if (reader_to_string(name, key, sizeof key))
+            lsetxattr(path, key, value.at, value.left, 0);
+}
+
 static bool unpack(TarIn *in, TarEntry *entry, bool same_kind)
 {
     char *path = relative(entry->path);
@@ -88,12 +98,26 @@ static bool unpack(TarIn *in, TarEntry *entry, bool same_kind)
 
     struct timespec times[2] = { { (time_t)entry->mtime }, { (time_t)entry->mtime } };
     int flags = folder ? 0 : AT_SYMLINK_NOFOLLOW;
-    return (make(in, entry, path) &&
-            fchownat(AT_FDCWD, path, (uid_t)entry->uid, (gid_t)entry->gid, flags) == 0 &&
-            (entry->type == TAR_SYMLINK || entry->type == TAR_HARD_LINK ||
-             chmod(path, (mode_t)entry->mode) == 0) &&
-            utimensat(AT_FDCWD, path, times, flags) == 0) ||
-           problem_errno("%s", path);
+    if (!make(in, entry, path) ||
+        fchownat(AT_FDCWD, path, (uid_t)entry->uid, (gid_t)entry->gid, flags) < 0 ||
+        (entry->type != TAR_SYMLINK && chmod(path, (mode_t)entry->mode) < 0))
+        return problem_errno("%s", path);
+    set_xattrs(entry, path);
+    return utimensat(AT_FDCWD, path, times, flags) == 0 || problem_errno("%s", path);
+}
+
+bool archive_unpack(const Account *owner, bool same_kind)
+{
+    TarIn in = { read_input };
+    TarEntry entry;
+    TarEvent event;
+    while ((event = tar_next(&in, &entry)) == TAR_GOT_ENTRY) {
+        entry.uid = owner ? owner->uid : entry.uid;
+        entry.gid = owner ? owner->gid : entry.gid;
+        if (!unpack(&in, &entry, same_kind))
+            return false;
+    }
+    return event == TAR_GOT_END || problem("the input is not a whole tar archive");
 }
 
 bool tool_archive_write(int argc, char **argv)
@@ -110,15 +134,5 @@ bool tool_archive_write(int argc, char **argv)
     }
     if (argc < 2 || chdir(argv[1]) < 0)
         return problem_errno("%s", argc < 2 ? "no folder was named" : argv[1]);
-
-    TarIn in = { read_input };
-    TarEntry entry;
-    TarEvent event;
-    while ((event = tar_next(&in, &entry)) == TAR_GOT_ENTRY) {
-        entry.uid = set_owner ? owner.uid : entry.uid;
-        entry.gid = set_owner ? owner.gid : entry.gid;
-        if (!unpack(&in, &entry, same_kind))
-            return false;
-    }
-    return event == TAR_GOT_END || problem("the input is not a whole tar archive");
+    return archive_unpack(set_owner ? &owner : NULL, same_kind);
 }
