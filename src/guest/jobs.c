@@ -21,6 +21,8 @@
 /* More than a terminal can hold. */
 #define TERMINAL_CAPACITY ((size_t)128 * 1024)
 #define AT_ONCE 0
+/* The stream of a main process that nobody is attached to. Its output and its end wait. */
+#define PARKED UINT32_MAX
 
 typedef struct {
     uint32_t stream; /* WIRE_LOG_STREAM once nobody is attached */
@@ -40,6 +42,7 @@ typedef struct {
 } Job;
 
 static Job *jobs[MAX_JOBS];
+static Job *main_job;
 static size_t job_count, log_credit;
 
 static Deadline earlier(Deadline a, Deadline b)
@@ -55,6 +58,11 @@ static bool is_attached(const Job *job)
 /* Closing a terminal would hang up on the command, so that stays open. */
 static void detach(Job *job)
 {
+    if (job == main_job) {
+        job->stream = PARKED;
+        byte_queue_clear(&job->input);
+        return;
+    }
     job->stream = WIRE_LOG_STREAM;
     job->draining = false;
     job->linger_until = DEADLINE_NEVER;
@@ -100,9 +108,31 @@ static int add_job(uint32_t stream, const WireRequest *request)
     return 0;
 }
 
+static WireEnd start_main(uint32_t stream, WireRequest request)
+{
+    if (request.flags & WIRE_RUN_DETACH) {
+        if (main_job)
+            return (WireEnd){ .signal = WIRE_MAIN_WAS_THERE };
+        request.flags &= ~WIRE_RUN_DETACH;
+        int status = add_job(PARKED, &request);
+        main_job = status == 0 ? jobs[job_count - 1] : NULL;
+        return (WireEnd){ .status = (uint8_t)status };
+    }
+    if (!main_job || main_job->stream != PARKED) {
+        problem("there is no main process to attach to");
+        return (WireEnd){ .status = WIRE_STATUS_FAILED };
+    }
+    main_job->stream = stream;
+    main_job->credit = WIRE_WINDOW;
+    main_job->input_used = 0;
+    return (WireEnd){ 0 };
+}
+
 void jobs_start(ByteQueue *out, uint32_t stream, const WireRequest *request)
 {
-    WireEnd end = { .status = (uint8_t)add_job(stream, request) };
+    WireEnd end = request->flags & WIRE_RUN_MAIN
+                      ? start_main(stream, *request)
+                      : (WireEnd){ .status = (uint8_t)add_job(stream, request) };
     if (end.status != 0)
         (void)snprintf(end.message, sizeof end.message, "%s", problem_text());
     if (end.status != 0 || (request->flags & WIRE_RUN_DETACH))
@@ -128,7 +158,7 @@ static void end_input(Job *job)
 
 static void hang_up(ByteQueue *out, Job *job)
 {
-    if (!job->exited) {
+    if (!job->exited && job != main_job) {
         process_signal(&job->process, job->tool ? SIGKILL : SIGHUP);
         process_signal(&job->process, SIGCONT);
         process_close(&job->process);
@@ -239,6 +269,8 @@ static bool is_delivered(const Job *job, size_t which)
 
 static Deadline advance(ByteQueue *out, Job *job)
 {
+    if (job->stream == PARKED)
+        return DEADLINE_NEVER;
     if (job->kill_at != DEADLINE_NEVER && deadline_left(job->kill_at) == 0) {
         process_signal(&job->process, SIGKILL);
         job->kill_at = DEADLINE_NEVER;
@@ -297,7 +329,7 @@ void jobs_note_exit(pid_t pid, int wait_status)
         job->end.signal = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0;
         job->end.status = job->end.signal ? 128 + job->end.signal : WEXITSTATUS(wait_status);
         if (is_attached(job))
-            job->linger_until = deadline_in(LINGER_MS);
+            job->linger_until = deadline_in(job == main_job ? AT_ONCE : LINGER_MS);
     }
 }
 

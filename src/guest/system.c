@@ -74,3 +74,12 @@ bool system_mount(const char *source, const char *target, const char *type, unsi
     return system_make_folder(target, 0755) && (mount(source, target, type, flags, options) == 0 ||
                                                 problem_errno("mounting %s on %s", source, target));
 }
+
+void system_make_parents(char *path)
+{
+    for (char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        mkdir(path, 0755);
+        *slash = '/';
+    }
+}

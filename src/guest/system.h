@@ -16,6 +16,8 @@ void system_print(ByteQueue *text, const char *format, ...) __attribute__((forma
 
 /* One that exists is left as it is. */
 bool system_make_folder(const char *path, mode_t mode);
+/* Leaves `path` as it found it. */
+void system_make_parents(char *path);
 /* Makes the folder `target` first. */
 bool system_mount(const char *source, const char *target, const char *type, unsigned long flags,
                   const char *options);

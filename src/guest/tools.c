@@ -14,6 +14,7 @@
 #include "base/fd.h"
 #include "channel/wire/addresses.h"
 #include "guest/census.h"
+#include "guest/container/tools.h"
 #include "guest/files/tools.h"
 #include "guest/problem.h"
 #include "guest/system.h"
@@ -96,15 +97,6 @@ static bool tool_connect(int argc, char **argv)
     return true;
 }
 
-static void make_parents(char *path)
-{
-    for (char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        mkdir(path, 0755);
-        *slash = '/';
-    }
-}
-
 static bool already_holds(const char *path, Reader text, bool anywhere)
 {
     ByteQueue content = { 0 };
@@ -131,7 +123,7 @@ static bool tool_write_file(int argc, char **argv)
     if ((argc != 3 && !append) || !parse_number(argv[2], 8, 07777, &mode))
         return problem("usage: write-file PATH MODE [--append]");
 
-    make_parents(argv[1]);
+    system_make_parents(argv[1]);
     ByteQueue input = { 0 };
     uint8_t buffer[BUFFER_SIZE];
     ssize_t size;
@@ -162,5 +154,8 @@ int tools_run(int argc, char **argv)
         return status_of(tool_write_file(argc, argv));
     if (strcmp(argv[0], "files-census") == 0)
         return tool_files_census(argc, argv);
+    ContainerTool *tool = container_tool_named(argv[0]);
+    if (tool)
+        return status_of(tool(argc, argv));
     return files_tool_main(argc, argv);
 }

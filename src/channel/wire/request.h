@@ -30,7 +30,11 @@ enum {
     WIRE_RUN_DETACH = 8,
     WIRE_RUN_IN_WORKSPACE = 16,
     WIRE_REHEARSE = 32, /* a wake or a run that leaves the workload frozen */
+    WIRE_RUN_MAIN = 64, /* with DETACH, starts it unless it is there; without, attaches to it */
 };
+
+/* In the signal of the end that answers such a start. */
+#define WIRE_MAIN_WAS_THERE 1
 
 /* Every request has every field. Strings are never NULL once parsed; "" asks for the default. */
 typedef struct {
