@@ -1,8 +1,10 @@
 /* routes.c - the one route table. docs/api.md describes each row. */
 #include "daemon/capture.h"
+#include "daemon/containers.h"
 #include "daemon/handlers.h"
 #include "daemon/route.h"
 #include "daemon/secrets.h"
+#include "sandbox/main/main.h"
 #include "sandbox/network/operations.h"
 #include "sandbox/operations.h"
 #include "sandbox/ports.h"
@@ -12,6 +14,8 @@
 #define SNAPSHOT "/v1/snapshots/{name}"
 
 #define STREAM_OF(tool) .handler = serve_exec, .subject = (tool), .upgrades = true
+#define FILE_TOOL(tool) .handler = serve_file_tool, .subject = (tool), .upgrades = true
+#define ATTACHMENT(kind) .handler = serve_attachment, .subject = (kind), .upgrades = true
 #define RECORD(file) .handler = serve_record, .subject = (file)
 #define NEW_RECORD(file) .handler = serve_new_record, .subject = (file), .raw_body = true
 
@@ -35,6 +39,24 @@ const Route api_routes[] = {
     { "POST", SANDBOX "/commit", CLASS_CONTAINED, "sandbox.commit", sandbox_commit },
     { "GET", SANDBOX "/console", CLASS_READ, NULL, sandbox_console },
     { "GET", SANDBOX "/logs", CLASS_READ, .handler = serve_logs },
+
+    { "POST", "/v1/events", CLASS_READ, .handler = serve_events, .upgrades = true },
+    { "POST", SANDBOX "/rename", CLASS_CONTAINED, "sandbox.rename", sandbox_rename,
+      .open = OPEN_TO_PEOPLE },
+    { "POST", SANDBOX "/main/attach", CLASS_CONTAINED, "main.attach", ATTACHMENT("attach") },
+    { "POST", SANDBOX "/main/wait", CLASS_READ, ATTACHMENT("wait") },
+    { "POST", SANDBOX "/main/log", CLASS_READ, ATTACHMENT("log") },
+    { "POST", SANDBOX "/main/stop", CLASS_CONTAINED, "main.stop", main_stop },
+    { "POST", SANDBOX "/main/restart", CLASS_CONTAINED, "main.restart", main_restart },
+    { "POST", SANDBOX "/main/signal", CLASS_CONTAINED, "main.signal", main_signal },
+    { "POST", SANDBOX "/main/pause", CLASS_CONTAINED, "main.pause", main_pause },
+    { "POST", SANDBOX "/main/resize", CLASS_CONTAINED, "main.resize", main_resize },
+    { "POST", SANDBOX "/main/update", CLASS_CONTAINED, "main.update", main_update },
+    { "POST", SANDBOX "/processes", CLASS_CONTAINED, "sandbox.processes", STREAM_OF("processes") },
+    { "POST", SANDBOX "/usage", CLASS_CONTAINED, "sandbox.usage", STREAM_OF("usage") },
+    { "POST", SANDBOX "/archive/read", CLASS_CONTAINED, "files.read", FILE_TOOL("archive-read") },
+    { "POST", SANDBOX "/archive/write", CLASS_CONTAINED, "files.write",
+      FILE_TOOL("archive-write") },
 
     { "GET", SANDBOX "/checkpoints", CLASS_READ, NULL, sandbox_checkpoints },
     { "POST", SANDBOX "/checkpoints", CLASS_CONTAINED, "sandbox.checkpoint", sandbox_checkpoint },

@@ -99,6 +99,7 @@ Engine *engine_open(const char *home, AuditLog *audit, GError **error)
     remove_half_made(&engine);
     engine.spares = spares_new(engine.depot, engine.admission);
     housekeeper_start(&engine);
+    main_revive_all(&engine);
     return &engine;
 }
 

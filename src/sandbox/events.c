@@ -37,11 +37,11 @@ static void publish(json_t *event)
 void events_publish(Sandbox *sandbox, const char *action, json_t *detail)
 {
     g_autoptr(Record) record = sandbox_record(sandbox);
-    json_t *event = json_pack(
-        "{ss ss ss ss ss? so? sb}", "type", "sandbox", "action", action, "name",
-        sandbox_name(sandbox), "id", record->id, "image", json_get_string(record->profile, "image"),
-        "labels", json_deep_copy(json_object_get(record->profile, "labels")), "container",
-        sandbox->main != NULL);
+    json_t *event = json_pack("{ss ss ss ss ss? so? sb}", "type", "sandbox", "action", action,
+                              "name", sandbox_name(sandbox), "id", record->id, "image",
+                              json_get_string(record->profile, "image"), "labels",
+                              json_deep_copy(json_object_get(record->profile, "labels")),
+                              "container", sandbox->main != NULL);
     json_object_update_new(event, detail);
     publish(event);
 }
@@ -50,9 +50,9 @@ void events_publish_action(const char *action, const char *target)
 {
     static const char *const types[] = { "image", "volume", "network", NULL };
     g_auto(GStrv) parts = g_strsplit(action, ".", 2);
-    json_t *event = g_strv_contains(types, parts[0])
-                        ? json_pack("{ss ss ss}", "type", parts[0], "action", parts[1], "name", target)
-                        : NULL;
+    json_t *event = g_strv_contains(types, parts[0]) ? json_pack("{ss ss ss}", "type", parts[0],
+                                                                 "action", parts[1], "name", target)
+                                                     : NULL;
     if (event)
         publish(event);
 }

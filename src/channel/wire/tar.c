@@ -239,7 +239,8 @@ static void put_text(Writer *block, size_t width, const char *text)
 static void put_number(Writer *block, size_t width, uint64_t value)
 {
     char digits[24];
-    int length = snprintf(digits, sizeof digits, "%0*llo", (int)width - 1, (unsigned long long)value);
+    int length =
+        snprintf(digits, sizeof digits, "%0*llo", (int)width - 1, (unsigned long long)value);
     if ((size_t)length < width) {
         put_text(block, width, digits);
         return;

@@ -24,7 +24,7 @@ typedef struct {
     char path[TAR_PATH_SIZE], link[TAR_PATH_SIZE]; /* as the archive has them: ".." and all */
     uint8_t type;
     uint64_t mode, uid, gid, major, minor, mtime;
-    uint64_t size; /* 0 unless it is a file */
+    uint64_t size;                   /* 0 unless it is a file */
     uint8_t xattrs[TAR_XATTRS_SIZE]; /* as pax records */
     size_t xattrs_size;
 } TarEntry;

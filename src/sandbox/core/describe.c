@@ -33,9 +33,10 @@ json_t *sandbox_describe(Sandbox *sandbox)
         pid ? json_integer(pid) : NULL, "checkpoints", (int)record->checkpoints->len, "network",
         network_describe(sandbox->network), "ports", ports_describe(sandbox->ports));
     json_object_update_new(description, shape_to_json(&record->shape));
+    json_object_set_new(description, "main", main_describe(sandbox));
 
-    static const char *const shown[] = { "image", "env", "lineage",       "workspace",
-                                         "live",  "kit", "classification" };
+    static const char *const shown[] = { "image", "env", "lineage",        "workspace",
+                                         "live",  "kit", "classification", "labels" };
     for (size_t i = 0; i < G_N_ELEMENTS(shown); i++) {
         json_t *value = json_deep_copy(json_object_get(record->profile, shown[i]));
         json_object_set_new(description, shown[i], value ? value : json_null());

@@ -12,6 +12,7 @@ Sandbox *sandbox_new(Engine *engine, const char *name, Record *record, const jso
     sandbox->name = g_strdup(name);
     sandbox->folder = g_build_filename(engine->home, "sandboxes", record->id, NULL);
     sandbox->record = record_ref(record);
+    sandbox->main = main_new(record->profile, sandbox->folder, record->suspension != NULL);
     sandbox->network = network_new(network, name, engine->audit, error);
     sandbox->ports = sandbox->network ? ports_new(ports, error) : NULL;
     return sandbox->ports ? g_steal_pointer(&sandbox) : NULL;
@@ -27,6 +28,8 @@ static void sandbox_clear(void *data)
     Sandbox *sandbox = data;
     g_clear_pointer(&sandbox->ports, ports_free);
     g_clear_pointer(&sandbox->network, network_free);
+    main_free(sandbox->main);
+    g_slist_free_full(sandbox->former_names, g_free);
     record_unref(sandbox->record);
     g_free(sandbox->name);
     g_free(sandbox->folder);

@@ -8,6 +8,7 @@
 #include "machine/template.h"
 #include "sandbox/core/record.h"
 #include "sandbox/core/spares.h"
+#include "sandbox/main/main.h"
 #include "sandbox/ports.h"
 #include "sandbox/sandbox.h"
 
@@ -40,6 +41,8 @@ struct Sandbox {
     char *name, *folder;
     Network *network;
     Ports *ports;
+    MainProcess *main;    /* NULL unless it is a container */
+    GSList *former_names; /* kept, since other threads may be reading one */
 
     GMutex operation; /* held throughout each change to the machine or the record */
     Instance *instance;

@@ -2,6 +2,7 @@
 
 #include "base/lock.h"
 #include "base/text.h"
+#include "sandbox/events.h"
 #include "sandbox/lifecycle/power.h"
 
 #define SANDBOXES_MAX 4096
@@ -22,6 +23,8 @@ void brood_free(Brood *brood)
         LOCK_SCOPE(&engine->lock);
         g_hash_table_remove(engine->reserved, member->name);
     }
+    for (unsigned i = 0; brood->published && i < brood->members->len; i++)
+        events_publish(g_ptr_array_index(brood->members, i), "create", NULL);
     g_ptr_array_unref(brood->members);
     g_free(brood);
     engine_ring(engine);
@@ -66,7 +69,7 @@ bool brood_publish(Brood *brood, GError **error)
     g_autoptr(json_t) records = json_object();
     for (unsigned i = 0; i < brood->members->len; i++) {
         HeldSandbox *member = g_ptr_array_index(brood->members, i);
-        if (instance_has_ended(member->instance))
+        if (member->instance && instance_has_ended(member->instance))
             return fail(error, "machine.failed",
                         "the machine of %s ended as it started\nTry again.", member->name);
         json_object_set_new(records, member->name, sandbox_to_json(member, member->record));

@@ -30,6 +30,8 @@ static const Field fields[] = {
     { "fresh_boot", FIELD_BOOLEAN },
     { "classification", FIELD_STRING },
     { "disk_only", FIELD_BOOLEAN },
+    { "labels", FIELD_OBJECT },
+    { "main", FIELD_OBJECT },
     { 0 },
 };
 
@@ -58,7 +60,7 @@ static bool amend_profile(json_t *profile, const json_t *args, GError **error)
     json_t *variables = json_object_get(profile, "env");
     if (given(args, "env"))
         json_object_update_new(variables, json_deep_copy(given(args, "env")));
-    return record_check_environment(variables, error);
+    return record_check_environment(variables, error) && main_amend_profile(profile, args, error);
 }
 
 /* Takes `profile`. The result is borrowed from the brood. */
@@ -75,9 +77,18 @@ static HeldSandbox *conceive(Brood *brood, json_t *profile, const json_t *networ
         brood_add(brood, name ? name : made_up, record, network, given(args, "ports"), error);
     /* Listening first means that a busy port is refused before any boot. */
     return sandbox && admission_check_disk(brood->engine->admission, 0, error) &&
-                   ports_listen(sandbox->ports, sandbox, error)
+                   (given(args, "main") || ports_listen(sandbox->ports, sandbox, error))
                ? sandbox
                : NULL;
+}
+
+/* A container takes no machine, port or volume until it is started. */
+static bool lay_down(HeldSandbox *sandbox, Record *record, Manifest *template, GError **error)
+{
+    g_autoptr(Disk) disk = disk_new(sandbox->engine->depot, template->disk);
+    record_set_machine(record, &template->shape, template->image, disk);
+    record_set_state(record, STATE_SUSPENDED, template);
+    return sandbox_update(sandbox, record, error);
 }
 
 static json_t *bring_up(Brood *brood, HeldSandbox *sandbox, const PowerOn *how, const json_t *args,
@@ -85,7 +96,9 @@ static json_t *bring_up(Brood *brood, HeldSandbox *sandbox, const PowerOn *how, 
 {
     g_autoptr(Record) record = record_copy(sandbox->record);
     /* The time to live starts now, however long a first boot took. */
-    if (!expiry_read(args, record, error) || !power_on(sandbox, record, how, error) ||
+    if (!expiry_read(args, record, error) ||
+        !(given(args, "main") ? lay_down(sandbox, record, how->saved, error)
+                              : power_on(sandbox, record, how, error)) ||
         !brood_publish(brood, error))
         return NULL;
     return sandbox_describe(sandbox);

@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/lock.h"
+#include "sandbox/events.h"
 #include "sandbox/lifecycle/live.h"
 #include "sandbox/workspace/baseline.h"
 
@@ -65,7 +66,8 @@ static bool give_network_files(HeldSandbox *sandbox, Channel *channel, const Pow
     if (!sandbox->stored)
         return sandbox->record->parent || network_prepare_guest(sandbox->network, channel, error);
     g_autoptr(GError) problem = NULL;
-    if (how->snapshot && !network_prepare_guest(sandbox->network, channel, &problem))
+    if ((how->snapshot || how->is_template) &&
+        !network_prepare_guest(sandbox->network, channel, &problem))
         g_message("%s may lack its certificates: %s", sandbox->name, problem->message);
     return true;
 }
@@ -74,11 +76,14 @@ static bool prepare_guest(HeldSandbox *sandbox, Instance *instance, const PowerO
                           GError **error)
 {
     Channel *channel = machine_channel(instance->machine);
+    const char *hostname =
+        json_get_string(json_object_get(sandbox->record->profile, "main"), "hostname");
     return network_attach(sandbox->network, instance->link, error) &&
            ((how->saved && !how->disk_only) || channel_mount(channel, error)) &&
            (!json_get_string(sandbox->record->profile, "live") ||
             channel_mount_share(channel, error)) &&
-           instance_wake(instance, sandbox->name, sandbox->record->id, error) &&
+           instance_wake(instance, hostname ? hostname : sandbox->name, sandbox->record->id,
+                         error) &&
            give_network_files(sandbox, channel, how, error);
 }
 
@@ -117,16 +122,18 @@ bool power_on(HeldSandbox *sandbox, Record *record, const PowerOn *how, GError *
 {
     g_autoptr(Disk) old_disk = disk_ref(sandbox->record->disk);
     record_set_state(record, STATE_RUNNING, NULL);
-    Instance *instance =
-        folder_make(sandbox->folder, error) && ports_listen(sandbox->ports, sandbox, error)
-            ? start_machine(sandbox, record, how, error)
-            : NULL;
+    Instance *instance = folder_make(sandbox->folder, error) &&
+                                 (how->idle || ports_listen(sandbox->ports, sandbox, error))
+                             ? start_machine(sandbox, record, how, error)
+                             : NULL;
     bool on = instance && stage_baseline(record, how->snapshot, error) &&
               prepare_guest(sandbox, instance, how, error) &&
               sandbox_update(sandbox, record, error);
     if (on) {
         power_settle_files(sandbox);
         sandbox_set_instance(sandbox, instance, how->reason);
+        if (!how->idle)
+            main_follow(sandbox);
     } else {
         if (instance && instance_has_ended(instance))
             machine_explain(instance->machine, error);
@@ -153,6 +160,7 @@ bool power_stop(HeldSandbox *sandbox, GError **error)
 {
     g_autoptr(Record) record = record_copy(sandbox->record);
     record_set_state(record, STATE_STOPPED, NULL);
+    main_note_halt(sandbox);
     record->unapplied = power_has_unapplied_work(sandbox);
     if (sandbox->instance) {
         g_autoptr(GError) problem = NULL;
@@ -230,7 +238,9 @@ bool power_remove(HeldSandbox *sandbox, GError **error)
 {
     if (!forget(sandbox, error))
         return false;
+    events_publish(sandbox, "destroy", NULL);
     power_erase(sandbox);
+    main_note_removal(sandbox);
     engine_collect(sandbox->engine);
     return true;
 }

@@ -8,6 +8,7 @@ typedef struct {
     Manifest *saved;
     bool disk_only;   /* start afresh on the disk of `saved` */
     bool is_template; /* so spares of it are worth making */
+    bool idle;        /* only to reach a container's files: no main process, and no ports */
     bool many;        /* see RestoreOptions */
 
     const Snapshot *snapshot; /* that `saved` belongs to, if any */

@@ -22,13 +22,9 @@ json_t *sandbox_start(Engine *engine, const char *name, const json_t *args, GErr
 {
     static const Field fields[] = { { "disk_only", FIELD_BOOLEAN }, { 0 } };
     g_autoptr(HeldSandbox) sandbox = sandbox_hold_for(engine, name, args, fields, error);
-    if (!sandbox)
-        return NULL;
-    g_autoptr(Record) record = record_copy(sandbox->record);
-    g_autoptr(Manifest) saved = manifest_ref(record->suspension);
-    PowerOn how = { saved, .disk_only = json_get_bool(args, "disk_only") };
-    return sandbox->instance || power_on(sandbox, record, &how, error) ? sandbox_describe(sandbox)
-                                                                       : NULL;
+    return sandbox && main_start(sandbox, json_get_bool(args, "disk_only"), error)
+               ? sandbox_describe(sandbox)
+               : NULL;
 }
 
 json_t *sandbox_resume(Engine *engine, const char *name, const json_t *args, GError **error)

@@ -61,8 +61,8 @@ Attachment *attachment_new(Sandbox *sandbox, const char *kind, const json_t *arg
         return NULL;
 
     LOCK_SCOPE(&main->lock);
-    bool needs_a_run = !attachment->listener.wants_output &&
-                       (!until || g_str_equal(until, "not-running"));
+    bool needs_a_run =
+        !attachment->listener.wants_output && (!until || g_str_equal(until, "not-running"));
     if (main->removed || (needs_a_run && main->status != MAIN_RUNNING) ||
         (is_log && !json_get_bool(args, "follow")))
         main_finish_listener(main, &attachment->listener, NULL);
@@ -140,7 +140,8 @@ static bool gather_output(Attachment *attachment)
     g_mutex_unlock(&main->lock);
 
     uint8_t part[CLIENT_FRAME_MAX_PAYLOAD];
-    ssize_t size = attachment->log ? output_cursor_read(attachment->log, part, sizeof part, NULL) : 0;
+    ssize_t size =
+        attachment->log ? output_cursor_read(attachment->log, part, sizeof part, NULL) : 0;
     if (size > 0)
         client_frame_put(&attachment->to_client, CLIENT_FRAME_STDOUT, part, (size_t)size);
     if (size > 0 || (attachment->log && !finished))

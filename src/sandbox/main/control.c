@@ -106,8 +106,8 @@ static json_t *stop(Engine *engine, const char *name, const json_t *args, bool k
     const struct {
         int signal;
         int64_t patience_ms;
-    } steps[] = { { (int)number, timeout_ms < 0 ? MAX_STOP_TIMEOUT_MS
-                                                : MIN(timeout_ms, MAX_STOP_TIMEOUT_MS) },
+    } steps[] = { { (int)number,
+                    timeout_ms < 0 ? MAX_STOP_TIMEOUT_MS : MIN(timeout_ms, MAX_STOP_TIMEOUT_MS) },
                   { SIGKILL, KILL_TIMEOUT_MS },
                   { 0, KILL_TIMEOUT_MS } };
     for (size_t i = number == SIGKILL; i < G_N_ELEMENTS(steps); i++) {

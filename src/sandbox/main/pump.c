@@ -1,4 +1,5 @@
-/* Between a main process and its clients and log. A slow client holds it back, and loses nothing. */
+/* Between a main process and its clients and log. A slow client holds it back, and loses nothing.
+ */
 #include <poll.h>
 #include <sys/eventfd.h>
 

@@ -45,13 +45,17 @@ static bool check_numbers(const json_t *object, GError **error)
 static bool check_health(const json_t *health, GError **error)
 {
     static const Field fields[] = {
-        { "argv", FIELD_STRINGS, true },        { "interval_ms", FIELD_INTEGER },
-        { "timeout_ms", FIELD_INTEGER },        { "start_period_ms", FIELD_INTEGER },
-        { "start_interval_ms", FIELD_INTEGER }, { "retries", FIELD_INTEGER },
+        { "argv", FIELD_STRINGS, true },
+        { "interval_ms", FIELD_INTEGER },
+        { "timeout_ms", FIELD_INTEGER },
+        { "start_period_ms", FIELD_INTEGER },
+        { "start_interval_ms", FIELD_INTEGER },
+        { "retries", FIELD_INTEGER },
         { 0 },
     };
-    return !json_is_object(health) || (json_check_fields(health, fields, error) &&
-                                       check_command(health, error) && check_numbers(health, error));
+    return !json_is_object(health) ||
+           (json_check_fields(health, fields, error) && check_command(health, error) &&
+            check_numbers(health, error));
 }
 
 bool main_check_restart(const json_t *restart, GError **error)
@@ -73,14 +77,22 @@ bool main_check_restart(const json_t *restart, GError **error)
 static bool check_main(const json_t *main, GError **error)
 {
     static const Field fields[] = {
-        { "argv", FIELD_STRINGS, true },  { "user", FIELD_STRING },
-        { "workdir", FIELD_STRING },      { "hostname", FIELD_STRING },
-        { "tty", FIELD_BOOLEAN },         { "stdin", FIELD_BOOLEAN },
-        { "stop_signal", FIELD_INTEGER }, { "stop_timeout_ms", FIELD_INTEGER },
-        { "restart", FIELD_OBJECT },      { "remove", FIELD_BOOLEAN },
-        { "health", FIELD_OBJECT },       { "tmpfs", FIELD_STRINGS },
-        { "hosts", FIELD_STRINGS },       { "sysctls", FIELD_STRINGS },
-        { "read_only", FIELD_BOOLEAN },   { "annotation", FIELD_STRING },
+        { "argv", FIELD_STRINGS, true },
+        { "user", FIELD_STRING },
+        { "workdir", FIELD_STRING },
+        { "hostname", FIELD_STRING },
+        { "tty", FIELD_BOOLEAN },
+        { "stdin", FIELD_BOOLEAN },
+        { "stop_signal", FIELD_INTEGER },
+        { "stop_timeout_ms", FIELD_INTEGER },
+        { "restart", FIELD_OBJECT },
+        { "remove", FIELD_BOOLEAN },
+        { "health", FIELD_OBJECT },
+        { "tmpfs", FIELD_STRINGS },
+        { "hosts", FIELD_STRINGS },
+        { "sysctls", FIELD_STRINGS },
+        { "read_only", FIELD_BOOLEAN },
+        { "annotation", FIELD_STRING },
         { 0 },
     };
     if (!json_check_fields(main, fields, error) || !check_command(main, error) ||

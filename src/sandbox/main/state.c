@@ -101,12 +101,11 @@ json_t *main_describe(Sandbox *sandbox)
     bool paused = main->status == MAIN_RUNNING && (main->paused || record->suspension);
     json_t *description = json_deep_copy(main->settings);
     json_object_update_new(
-        description,
-        json_pack("{ss si ss? sI sI sI sO?}", "status",
-                  paused ? "paused" : status_names[main->status], "exit_code", main->exit_code,
-                  "error", main->error, "started_us", (json_int_t)main->started, "finished_us",
-                  (json_int_t)main->finished, "restarts", (json_int_t)main->restarts, "restart",
-                  main->restart));
+        description, json_pack("{ss si ss? sI sI sI sO?}", "status",
+                               paused ? "paused" : status_names[main->status], "exit_code",
+                               main->exit_code, "error", main->error, "started_us",
+                               (json_int_t)main->started, "finished_us", (json_int_t)main->finished,
+                               "restarts", (json_int_t)main->restarts, "restart", main->restart));
     if (main->health)
         json_object_update_new(json_object_get(description, "health"),
                                json_pack("{ss sI so}", "status", main->health, "failing_streak",
