@@ -27,7 +27,7 @@ add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'c')
 src = include_directories('src')
 libraries = [dependency('threads')]
 foreach name : ['glib-2.0', 'jansson', 'libcrypto', 'libssl', 'libseccomp', 'sqlite3', 'yaml-0.1',
-                'slirp', 'zlib', 'libpcre2-8']
+                'slirp', 'zlib', 'libpcre2-8', 'libnghttp2', 'libprotobuf-c']
   libraries += dependency(name, include_type: 'system')
 endforeach
 
@@ -39,8 +39,12 @@ foreach folder : run_command('ls', 'src', check: true).stdout().split()
   sources += {folder: found.stdout().split()}
 endforeach
 
+generated = custom_target('generated', input: 'src/hook/middleware.proto',
+  output: ['middleware.pb-c.c', 'middleware.pb-c.h'],
+  command: ['protoc-c', '--c_out=@OUTDIR@', '-I@SOURCE_ROOT@/src/hook', '@PLAINNAME@'])
+
 # One archive of all but the entry points. Each program links only what it uses.
-shared_sources = []
+shared_sources = [generated]
 foreach folder, paths : sources
   shared_sources += folder == 'guest' ? [] : paths
 endforeach

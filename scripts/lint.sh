@@ -44,7 +44,7 @@ else
 fi
 check mypy '^(bench|scripts)/.*\.py$|/isolate\.py$' /usr/bin/python3 -m mypy
 
-scripts/compile.sh build/obj build.ninja >/dev/null
+scripts/compile.sh build/obj middleware.pb-c.h >/dev/null
 check clang-tidy '\.c$' -P "$(nproc)" -n 8 \
     clang-tidy -p build/obj --quiet --extra-arg=-fno-caret-diagnostics --extra-arg=-Wno-error
 

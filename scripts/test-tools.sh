@@ -24,6 +24,6 @@ for name in "$@"; do
         say "Skipping $name: it comes from conda-forge, and micromamba is not installed"
         continue
     fi
-    ln -sfn "$(cached "tool-$name-$(recipe_key <"$list")" install_set "$list")" \
-        "build/test-tools/$name"
+    folder=$(cached "tool-$name-$(recipe_key <"$list")" install_set "$list")
+    ln -sfn "$folder" "build/test-tools/$name"
 done
