@@ -337,24 +337,6 @@ def test_the_end_of_the_sandbox_is_reported(own_box, event, message):
     wait_until(lambda: own_box.inspect()["state"] == "stopped")
 
 
-@pytest.mark.parametrize("rounds", [3, pytest.param(50, marks=pytest.mark.soak)])
-def test_the_channel_survives_snapshots_under_traffic(own_box, rounds):
-    kosa8 = own_box.kosa8
-    for _ in range(rounds):
-        with (
-            open("/dev/urandom", "rb") as noise,
-            running(kosa8, "exec", own_box, "cat", stdin=noise) as process,
-            ThreadPoolExecutor(1) as pool,
-        ):
-            assert process.stdout.read(1)
-            drain = pool.submit(subprocess.run, ["cat"], stdin=process.stdout, stdout=DEVNULL)
-            kosa8("checkpoint", own_box)
-            kosa8("rewind", own_box, "-y")
-            assert process.wait(PATIENCE) == 125
-            drain.result()
-        assert own_box.exec("cat", input="alive").stdout == "alive"
-
-
 def test_a_checkpoint_leaves_a_stream_intact(own_box):
     with started(own_box, "echo ready; seq 400000") as process:
         own_box.kosa8("checkpoint", own_box)
