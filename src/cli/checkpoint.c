@@ -7,16 +7,19 @@
 static bool run_checkpoint(Invocation *call, GError **error)
 {
     const char *label = NULL;
-    bool seal = false;
+    bool seal = false, encrypt = false;
     const Option options[] = {
         { "label", 'l', OPTION_TEXT, &label, "LABEL", "A name to rewind to" },
         { "seal", 0, OPTION_FLAG, &seal, NULL, "Never evict it to make room for a newer one" },
+        { "encrypt", 0, OPTION_FLAG, &encrypt, NULL,
+          "Encrypt it, and all else that is saved of the sandbox" },
         { 0 },
     };
     g_autoptr(json_t) args = json_object();
     if (!command_parse(call, options, 1, 1, error) || !args_set_text(args, "label", label, error))
         return false;
     args_set_flag(args, "seal", seal);
+    args_set_flag(args, "encrypt", encrypt);
     g_autoptr(json_t) checkpoint =
         client_call_sandbox("POST", call->args[0], "/checkpoints", args, error);
     return report_result(call, checkpoint, "id");
@@ -33,7 +36,7 @@ const Command checkpoint_command = {
 
 static Table *new_checkpoint_table(void)
 {
-    return table_new("ID", "LABEL", "CREATED", "SIZE", "SEALED", NULL);
+    return table_new("ID", "LABEL", "CREATED", "SIZE", "SEALED", "ENCRYPTED", NULL);
 }
 
 static void add_checkpoint_row(Table *table, const json_t *checkpoint)
@@ -43,6 +46,7 @@ static void add_checkpoint_row(Table *table, const json_t *checkpoint)
     table_add_time(table, json_get_string(checkpoint, "created"));
     table_add_size(table, json_get_integer(checkpoint, "size", -1));
     table_add(table, json_get_bool(checkpoint, "sealed") ? "yes" : "no");
+    table_add(table, json_get_bool(checkpoint, "encrypted") ? "yes" : "no");
 }
 
 static bool run_checkpoints(Invocation *call, GError **error)

@@ -61,6 +61,7 @@ bool create_parse(Invocation *call, CreateOptions *o, const Option *own, size_t 
           "A label that its clones can only raise" },
         { "ttl", 0, OPTION_DURATION, &o->ttl_ms, "TIME",
           "Remove it after this long, or suspend it if it has work" },
+        { "encrypt", 0, OPTION_FLAG, &o->encrypt, NULL, "Encrypt all that is saved of it" },
         { "disk-only", 0, OPTION_FLAG, &o->disk_only, NULL, "With --from: only the files" },
         { "fresh-boot", 0, OPTION_FLAG, &o->fresh_boot, NULL,
           "Boot it, to share no memory with others" },
@@ -118,6 +119,7 @@ static json_t *new_request(const CreateOptions *options, GError **error)
     set_number(request, "disk", options->disk, 0);
     set_number(request, "ttl_ms", (uint64_t)options->ttl_ms, 0);
     args_set_flag(request, "fresh_boot", options->fresh_boot);
+    args_set_flag(request, "encrypt", options->encrypt);
     args_set_flag(request, "disk_only", options->disk_only);
     if (!args_set_text(request, "name", options->name, error) ||
         !args_set_text(request, "image", options->image, error) ||

@@ -9,7 +9,7 @@ typedef struct {
     const char *name, *image, *from, *kit, *kit_trust, *classification;
     uint64_t cpus, memory, disk;
     int64_t ttl_ms;
-    bool fresh_boot, disk_only;
+    bool fresh_boot, disk_only, encrypt;
     const char *const *variables, *const *variable_files, *const *ports;
     const char *workspace;
     bool no_workspace, live;

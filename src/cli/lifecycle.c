@@ -181,14 +181,14 @@ static json_t *remove_one(const char *name, const json_t *args, GError **error)
     if (!confirm("kosa8: %s. Remove it anyway?", cause))
         return NULL;
     g_clear_error(error);
-    g_autoptr(json_t) forced = json_pack("{s:b}", "force", true);
+    g_autoptr(json_t) forced = json_deep_copy(args);
+    args_set_flag(forced, "force", true);
     return client_call_sandbox("DELETE", name, "", forced, error);
 }
 
 static bool run_rm(Invocation *call, GError **error)
 {
-    const Option flag = { "force", 'f', .help = "Remove it even if it has unapplied work" };
-    return report_each(call, remove_one, &flag, "force", error);
+    return report_removals(call, remove_one, "Remove it even if it has unapplied work", error);
 }
 
 const Command rm_command = {

@@ -53,17 +53,8 @@ bool report_listing(Invocation *call, const char *path_format, size_t arg_count,
     return true;
 }
 
-bool report_each(Invocation *call, NamedAction *action, const Option *flag, const char *flag_key,
-                 GError **error)
+static void act_on_each(Invocation *call, NamedAction *action, const json_t *args)
 {
-    bool given = false;
-    Option options[] = { flag ? *flag : (Option){ 0 }, { 0 } };
-    options[0].value = &given;
-    if (!command_parse(call, options, 1, ANY_NUMBER, error))
-        return false;
-    g_autoptr(json_t) args = json_object();
-    args_set_flag(args, flag_key, given);
-
     for (const char *const *name = call->args; *name; name++) {
         g_autoptr(GError) failure = NULL;
         g_autoptr(json_t) result = action(*name, args, &failure);
@@ -76,5 +67,36 @@ bool report_each(Invocation *call, NamedAction *action, const Option *flag, cons
             print_line("%s", *name);
         }
     }
+}
+
+bool report_each(Invocation *call, NamedAction *action, const Option *flag, const char *flag_key,
+                 GError **error)
+{
+    bool given = false;
+    Option options[] = { flag ? *flag : (Option){ 0 }, { 0 } };
+    options[0].value = &given;
+    if (!command_parse(call, options, 1, ANY_NUMBER, error))
+        return false;
+    g_autoptr(json_t) args = json_object();
+    args_set_flag(args, flag_key, given);
+    act_on_each(call, action, args);
+    return true;
+}
+
+bool report_removals(Invocation *call, NamedAction *action, const char *force_help, GError **error)
+{
+    bool force = false, wipe = false;
+    const Option options[] = {
+        { "force", 'f', OPTION_FLAG, &force, NULL, force_help },
+        { "wipe", 0, OPTION_FLAG, &wipe, NULL,
+          "Destroy its keys, overwrite its files, and verify" },
+        { 0 },
+    };
+    if (!command_parse(call, options, 1, ANY_NUMBER, error))
+        return false;
+    g_autoptr(json_t) args = json_object();
+    args_set_flag(args, "force", force);
+    args_set_flag(args, "wipe", wipe);
+    act_on_each(call, action, args);
     return true;
 }

@@ -30,3 +30,6 @@ typedef json_t *NamedAction(const char *name, const json_t *args, GError **error
  * one option, or NULL; if it is given, `args` has `flag_key` set. */
 MUST_USE bool report_each(Invocation *call, NamedAction *action, const Option *flag,
                           const char *flag_key, GError **error);
+/* The same, with --force and --wipe. */
+MUST_USE bool report_removals(Invocation *call, NamedAction *action, const char *force_help,
+                              GError **error);

@@ -14,10 +14,12 @@
 static bool run_create(Invocation *call, GError **error)
 {
     const char *name = NULL;
-    bool seal = false;
+    bool seal = false, encrypt = false;
     const Option options[] = {
         { "name", 0, OPTION_TEXT, &name, "SNAPSHOT", "Another way to give its name" },
         { "seal", 0, OPTION_FLAG, &seal, NULL, "Protect it from removal" },
+        { "encrypt", 0, OPTION_FLAG, &encrypt, NULL,
+          "Encrypt it, and all else that is saved of the sandbox" },
         { 0 },
     };
     if (!command_parse(call, options, 1, 2, error))
@@ -26,6 +28,7 @@ static bool run_create(Invocation *call, GError **error)
         return command_misused(call, error, "the snapshot is named twice");
     g_autoptr(json_t) args = json_object();
     args_set_flag(args, "seal", seal);
+    args_set_flag(args, "encrypt", encrypt);
     if (!args_set_text(args, "sandbox", call->args[0], error) ||
         !args_set_text(args, "name", name ? name : call->args[1], error))
         return false;
@@ -35,7 +38,8 @@ static bool run_create(Invocation *call, GError **error)
 
 static Table *new_snapshot_table(void)
 {
-    return table_new("NAME", "SANDBOX", "CREATED", "SIZE", "SEALED", "CLASSIFICATION", NULL);
+    return table_new("NAME", "SANDBOX", "CREATED", "SIZE", "SEALED", "ENCRYPTED", "CLASSIFICATION",
+                     NULL);
 }
 
 static void add_snapshot_row(Table *table, const json_t *snapshot)
@@ -45,6 +49,7 @@ static void add_snapshot_row(Table *table, const json_t *snapshot)
     table_add_time(table, json_get_string(snapshot, "created"));
     table_add_size(table, json_get_integer(snapshot, "size", -1));
     table_add(table, json_get_bool(snapshot, "sealed") ? "yes" : "no");
+    table_add(table, json_get_bool(snapshot, "encrypted") ? "yes" : "no");
     table_add(table, json_get_string(snapshot, "classification"));
 }
 
@@ -139,8 +144,7 @@ static json_t *remove_one(const char *name, const json_t *args, GError **error)
 
 static bool run_rm(Invocation *call, GError **error)
 {
-    const Option flag = { "force", 'f', .help = "Remove it even if it is sealed" };
-    return report_each(call, remove_one, &flag, "force", error);
+    return report_removals(call, remove_one, "Remove it even if it is sealed", error);
 }
 
 static json_t *seal_one(const char *name, const json_t *args, GError **error)

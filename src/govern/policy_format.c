@@ -120,7 +120,11 @@ static bool check_levels(const json_t *levels, GError **error)
            fail(error, INVALID, "no level is listed\nList them, the lowest first.");
 }
 
-#define TEXTS(checker) SHAPE_LIST, &(const YamlShape){ .type = SHAPE_TEXT, .check = (checker) }
+#define TEXTS(checker)                                                                             \
+    SHAPE_LIST, &(const YamlShape)                                                                 \
+    {                                                                                              \
+        .type = SHAPE_TEXT, .check = (checker)                                                     \
+    }
 
 static const YamlShape person_keys[] = {
     { "email", SHAPE_TEXT, .required = true, .check = check_email },
@@ -147,6 +151,12 @@ static const YamlShape tools_keys[] = {
     { 0 },
 };
 
+static const YamlShape evidence_keys[] = {
+    { "signers", TEXTS(check_email) },
+    { "require_seals", SHAPE_BOOLEAN },
+    { 0 },
+};
+
 static const YamlShape policy_keys[] = {
     { "version", SHAPE_INTEGER, .required = true, .check = check_version },
     { "serial", SHAPE_INTEGER, .required = true, .check = check_serial },
@@ -161,6 +171,8 @@ static const YamlShape policy_keys[] = {
     { "kit_signers", TEXTS(check_key) },
     { "tools", SHAPE_RECORD, tools_keys },
     { "rules", SHAPE_RECORD, rule_file_keys, .check = rule_set_check },
+    { "evidence", SHAPE_RECORD, evidence_keys },
+    { "require_encryption", SHAPE_BOOLEAN },
     { "require_sandbox", SHAPE_BOOLEAN },
     { "require_kvm", SHAPE_BOOLEAN },
     { "require_fips", SHAPE_BOOLEAN },

@@ -65,6 +65,8 @@ static int open_file(const Disk *disk, unsigned number, int mode, GError **error
     int fd = open(path, mode | O_CLOEXEC);
     if (fd < 0)
         fail_errno(error, "cannot open %s", path);
+    else
+        shredder_protect(fd);
     return fd;
 }
 

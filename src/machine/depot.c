@@ -21,12 +21,15 @@ Depot *depot_open(const char *home, GError **error)
     if (!layers)
         return NULL;
 
-    Depot *depot = g_new(Depot, 1);
+    Depot *depot = g_new(Depot, 2);
     *depot = (Depot){ .store = g_steal_pointer(&store),
                       .layers = layers,
                       .ram = ram_cache_new(),
                       .merger = merger_new(layers),
-                      .disks_folder = g_steal_pointer(&disks_folder) };
+                      .disks_folder = g_steal_pointer(&disks_folder),
+                      .encrypting = &depot[1] };
+    depot[1] = depot[0];
+    depot[1].layers = layer_store_encrypting(layers);
     return depot;
 }
 

@@ -5,13 +5,15 @@
 #include "machine/ram_file.h"
 #include "store/store.h"
 
-typedef struct {
+typedef struct Depot Depot;
+struct Depot {
     Store *store;
     LayerStore *layers;
     RamCache *ram;
     Merger *merger;
     char *disks_folder;
-} Depot;
+    const Depot *encrypting; /* the same, with layer_store_encrypting() */
+};
 
 Depot *depot_open(const char *home, GError **error);
 

@@ -132,12 +132,13 @@ Chain *disk_store_files(const Depot *depot, const Disk *disk, unsigned end, uint
     return g_steal_pointer(&layers);
 }
 
-void disk_tidy(const Disk *disk)
+void disk_tidy(const Disk *disk, Shredder *shredder, const char *owner)
 {
     g_auto(GStrv) names = folder_list(disk->folder);
     for (char **name = names; *name; name++) {
         g_autofree char *path = g_build_filename(disk->folder, *name, NULL);
-        if (g_ascii_isdigit(**name) && g_ascii_strtoull(*name, NULL, 10) < disk->first)
+        if (g_ascii_isdigit(**name) && g_ascii_strtoull(*name, NULL, 10) < disk->first &&
+            (!shredder || !shredder_take(shredder, path, owner, NULL)))
             unlink(path);
     }
 }

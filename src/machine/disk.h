@@ -37,6 +37,7 @@ bool disk_file_is_empty(const Disk *disk, unsigned number, uint64_t size);
 Chain *disk_store_files(const Depot *depot, const Disk *disk, unsigned end, uint64_t size,
                         GError **error);
 
-/* Removes the files below `first`. Call it once this Disk is what the records name. */
-void disk_tidy(const Disk *disk);
+/* Removes the files below `first`, by `shredder` unless that is NULL. Call it once this Disk is
+ * what the records name. */
+void disk_tidy(const Disk *disk, Shredder *shredder, const char *owner);
 void disk_remove(const Disk *disk);

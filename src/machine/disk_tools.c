@@ -10,15 +10,17 @@
 #define FORMAT_TIMEOUT_MS 120000
 #define CONVERT_TIMEOUT_MS 3600000
 
-/* The path of a temporary file. */
-typedef char Scratch;
+typedef struct {
+    LayerStore *store;
+    char *path;
+} Scratch;
 
-static void scratch_free(Scratch *path)
+static void scratch_clear(Scratch *scratch)
 {
-    unlink(path);
-    g_free(path);
+    layer_store_discard(scratch->store, scratch->path);
+    g_free(scratch->path);
 }
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Scratch, scratch_free)
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Scratch, scratch_clear)
 
 /* Takes `backing`. Naming it, even as null, keeps QEMU from following a name in the file. */
 static json_t *describe_qcow2(const char *path, json_t *backing)
@@ -41,7 +43,8 @@ static Layer *convert(LayerStore *store, const char *source, uint64_t size,
     g_autofree char *program = programs_find_qemu_img(error);
     if (!program)
         return NULL;
-    g_autoptr(Scratch) output = layer_store_scratch_path(store);
+    g_auto(Scratch) scratch = { store, layer_store_scratch_path(store) };
+    const char *output = scratch.path;
     auto_fd fd = open(output, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0 || !qcow2_write_empty(fd, size))
         return fail_errno_null(error, "cannot write %s", output);
@@ -63,7 +66,8 @@ Layer *disk_tools_format(LayerStore *store, uint64_t size, GError **error)
     g_autofree char *mkfs = programs_find_mkfs(error);
     if (!mkfs)
         return NULL;
-    g_autoptr(Scratch) raw = layer_store_scratch_path(store);
+    g_auto(Scratch) scratch = { store, layer_store_scratch_path(store) };
+    const char *raw = scratch.path;
     auto_fd fd = open(raw, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0 || ftruncate(fd, (off_t)size) < 0)
         return fail_errno_null(error, "cannot write %s", raw);
@@ -88,17 +92,30 @@ Layer *disk_tools_format(LayerStore *store, uint64_t size, GError **error)
     return convert(store, source, size, confinement, error);
 }
 
+static void close_element(void *fd)
+{
+    fd_close(fd);
+}
+
 Layer *disk_tools_flatten(LayerStore *store, const Chain *chain, uint64_t size, GError **error)
 {
-    if (!chain_verify(chain, error))
-        return NULL;
+    /* A decrypted copy lasts only while it is open. */
+    g_autoptr(GArray) opened = g_array_new(FALSE, FALSE, sizeof(int));
+    g_array_set_clear_func(opened, close_element);
     g_autoptr(Confinement) confinement = confinement_new();
-    json_t *top = NULL;
+    g_autoptr(json_t) top = NULL;
     for (unsigned i = 0; i < chain->len; i++) {
-        const char *path = layer_path(chain_layer(chain, i));
+        int fd = layer_open(chain_layer(chain, i), error);
+        if (fd < 0)
+            return NULL;
+        g_array_append_val(opened, fd);
+        g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", fd);
+        g_autofree char *path = g_file_read_link(link, NULL);
+        if (!path)
+            return fail_errno_null(error, "cannot read %s", link);
         confinement_allow_path(confinement, path, CONFINE_READ);
         top = describe_qcow2(path, top);
     }
-    g_autofree char *source = as_file_name(top);
+    g_autofree char *source = as_file_name(g_steal_pointer(&top));
     return convert(store, source, size, confinement, error);
 }

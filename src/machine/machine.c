@@ -155,12 +155,12 @@ static GBytes *pause_and_copy(Machine *machine, RamCopy *copy, bool sync, GError
     return copy_while_still(qemu, copy, error);
 }
 
-static Chain *store_memory(const Machine *machine, const RamCopy *copy, GError **error)
+static Chain *store_memory(const Machine *machine, const Depot *depot, const RamCopy *copy,
+                           GError **error)
 {
     /* The copy holds every page that differs from the RAM file, so damage above that is no loss. */
     const Chain *before =
         chain_verify(machine->memory, NULL) ? machine->memory : ram_file_chain(machine->ram_file);
-    const Depot *depot = machine->hypervisor->depot;
     g_autoptr(PageTable) old = page_table_of_chain(before, machine->shape.memory, error);
     if (!old)
         return NULL;
@@ -172,9 +172,8 @@ static Chain *store_memory(const Machine *machine, const RamCopy *copy, GError *
     return merger_shorten(depot->merger, CHAIN_OF_MEMORY, chain, &machine->shape, error);
 }
 
-static Chain *store_disk(const Machine *machine, GError **error)
+static Chain *store_disk(const Machine *machine, const Depot *depot, GError **error)
 {
-    const Depot *depot = machine->hypervisor->depot;
     g_autoptr(Chain) chain =
         disk_store_files(depot, machine->disk, block_graph_top_file(machine->qemu->blocks),
                          machine->shape.disk, error);
@@ -185,6 +184,7 @@ static Chain *store_disk(const Machine *machine, GError **error)
 
 typedef struct {
     const Machine *machine;
+    const Depot *depot;
     GBytes *state;
     Manifest *manifest;
 } Storing;
@@ -195,23 +195,24 @@ static void *store_devices_and_disk(void *data)
     const Storing *storing = data;
     Manifest *manifest = storing->manifest;
     GError *error = NULL;
-    manifest->state = layer_from_bytes(storing->machine->hypervisor->depot->layers,
-                                       g_bytes_get_data(storing->state, NULL),
-                                       g_bytes_get_size(storing->state), &error);
-    manifest->disk = manifest->state ? store_disk(storing->machine, &error) : NULL;
+    manifest->state =
+        layer_from_bytes(storing->depot->layers, g_bytes_get_data(storing->state, NULL),
+                         g_bytes_get_size(storing->state), &error);
+    manifest->disk = manifest->state ? store_disk(storing->machine, storing->depot, &error) : NULL;
     return error;
 }
 
-static Manifest *store(const Machine *machine, GBytes *state, const RamCopy *copy, GError **error)
+static Manifest *store(const Machine *machine, const Depot *depot, GBytes *state,
+                       const RamCopy *copy, GError **error)
 {
     g_autoptr(Manifest) manifest = manifest_new();
     manifest->shape = machine->shape;
     manifest->host = hypervisor_describe(machine->hypervisor);
     manifest->image = layer_ref(machine->image);
 
-    Storing storing = { machine, state, manifest };
+    Storing storing = { machine, depot, state, manifest };
     GThread *helper = g_thread_new("store", store_devices_and_disk, &storing);
-    manifest->memory = store_memory(machine, copy, error);
+    manifest->memory = store_memory(machine, depot, copy, error);
     g_autoptr(GError) problem = g_thread_join(helper);
     if (manifest->memory && problem)
         g_propagate_error(error, g_steal_pointer(&problem));
@@ -255,7 +256,9 @@ Manifest *machine_capture(Machine *machine, Capture *capture, GError **error)
     if (!state)
         return NULL;
 
-    Manifest *manifest = store(machine, state, copy, error);
+    const Depot *depot = machine->hypervisor->depot;
+    Manifest *manifest =
+        store(machine, capture->encrypt ? depot->encrypting : depot, state, copy, error);
     if (manifest)
         build_on(machine, manifest);
     else if (capture->stay_paused)

@@ -44,6 +44,7 @@ bool machine_unpause(Machine *machine, GError **error);
 typedef struct {
     bool sync;        /* flush the guest's files first, so that the disk alone holds them all */
     bool stay_paused; /* after success, until machine_continue() */
+    bool encrypt;     /* the new layers */
     int64_t pause_us; /* a result */
 } Capture;
 

@@ -22,6 +22,7 @@ struct Merger {
     LayerStore *store;
     GThreadPool *worker;
     GMutex lock; /* guards `merges` and their `pending` and `merged` */
+    GCond finished;
     GPtrArray *merges;
 };
 
@@ -47,6 +48,9 @@ static Chain *merge_now(LayerStore *store, ChainKind kind, const Chain *chain, c
     unsigned kept = kind == CHAIN_OF_MEMORY ? TEMPLATE_MEMORY_LAYERS : 0;
     g_autoptr(Chain) bottom = chain_slice(chain, 0, kept);
     g_autoptr(Chain) rest = chain_slice(chain, kept, chain->len);
+    for (unsigned i = 0; i < rest->len; i++)
+        if (layer_is_encrypted(chain_layer(rest, i)))
+            store = layer_store_encrypting(store);
     g_autoptr(Layer) flat = kind == CHAIN_OF_MEMORY
                                 ? flatten_memory(store, rest, shape->memory, error)
                                 : disk_tools_flatten(store, rest, shape->disk, error);
@@ -62,6 +66,7 @@ static void work(void *data, void *context)
     Chain *merged = merge_now(merger->store, merge->kind, merge->pending, &merge->shape, &error);
 
     LOCK_SCOPE(&merger->lock);
+    g_cond_broadcast(&merger->finished);
     merge->merged = merged;
     g_clear_pointer(&merge->pending, chain_unref);
     if (!merged) {
@@ -127,6 +132,34 @@ Chain *merger_shorten(Merger *merger, ChainKind kind, const Chain *chain, const 
     g_autoptr(Chain) shorter = use_merges(merger, kind, chain, shape);
     return shorter->len < URGENT_DEPTH ? g_steal_pointer(&shorter)
                                        : merge_now(merger->store, kind, shorter, shape, error);
+}
+
+static bool includes_any(const Merge *merge, const Chain *layers)
+{
+    for (size_t n = 0; n < json_array_size(merge->digests); n++)
+        for (unsigned i = 0; i < layers->len; i++)
+            if (g_str_equal(original_digest(merge, n), layer_digest(chain_layer(layers, i))))
+                return true;
+    return false;
+}
+
+Chain *merger_find_copies(Merger *merger, const Chain *layers)
+{
+    LOCK_SCOPE(&merger->lock);
+    Chain *copies = chain_new();
+    for (unsigned i = 0; i < merger->merges->len;) {
+        const Merge *merge = g_ptr_array_index(merger->merges, i++);
+        if (!includes_any(merge, layers))
+            continue;
+        if (merge->merged) {
+            g_ptr_array_add(copies, layer_ref(chain_layer(merge->merged, merge->merged->len - 1)));
+            continue;
+        }
+        g_cond_wait(&merger->finished, &merger->lock);
+        g_ptr_array_set_size(copies, 0);
+        i = 0;
+    }
+    return copies;
 }
 
 void merger_forget_unused(Merger *merger)

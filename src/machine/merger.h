@@ -21,5 +21,8 @@ Merger *merger_new(LayerStore *store);
 Chain *merger_shorten(Merger *merger, ChainKind kind, const Chain *chain, const Shape *shape,
                       GError **error);
 
+/* The merged layers that hold what is in any of `layers`. It waits for those under way. */
+Chain *merger_find_copies(Merger *merger, const Chain *layers);
+
 /* Lets go of each merge whose original layers nobody holds any more. */
 void merger_forget_unused(Merger *merger);

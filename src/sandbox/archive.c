@@ -3,6 +3,7 @@
 #include "base/writer.h"
 #include "machine/pages.h"
 #include "machine/qcow2.h"
+#include "sandbox/core/at_rest.h"
 #include "sandbox/time_travel/archive_format.h"
 #include "sandbox/time_travel/snapshots.h"
 
@@ -42,23 +43,10 @@ uint64_t snapshot_export_size(const SnapshotExport *export)
 
 static bool write_layer(Layer *layer, ArchiveWrite *write, void *context, GError **error)
 {
-    auto_fd fd = layer_open(layer, error);
-    if (fd < 0)
-        return false;
-    g_autofree uint8_t *block = g_malloc(BLOCK_SIZE);
-    uint64_t left = layer_size(layer);
-    Writer size = writer_into(block, SIZE_FIELD);
-    writer_number(&size, SIZE_FIELD, left);
-    if (!write(context, block, SIZE_FIELD, error))
-        return false;
-    for (size_t part; left; left -= part) {
-        part = MIN(left, BLOCK_SIZE);
-        if (!fd_read_all(fd, block, part, DEADLINE_NEVER))
-            return fail_errno(error, "cannot read %s", layer_path(layer));
-        if (!write(context, block, part, error))
-            return false;
-    }
-    return true;
+    uint8_t field[SIZE_FIELD];
+    Writer size = writer_into(field, sizeof field);
+    writer_number(&size, SIZE_FIELD, layer_size(layer));
+    return write(context, field, sizeof field, error) && layer_stream(layer, write, context, error);
 }
 
 bool snapshot_export_write(SnapshotExport *export, ArchiveWrite *write, void *context,
@@ -112,7 +100,8 @@ static uint64_t size_limit(const Manifest *manifest, Layer *layer)
 
 /* The bytes must come even if we hold that layer: knowing a digest must not reach another's data.
  */
-static bool read_layer(const Import *import, Layer *expected, uint64_t limit, GError **error)
+static bool read_layer(const Import *import, LayerStore *store, Layer *expected, uint64_t limit,
+                       GError **error)
 {
     g_autofree uint8_t *block = g_malloc(BLOCK_SIZE);
     Reader field = reader_of(block, SIZE_FIELD);
@@ -124,7 +113,7 @@ static bool read_layer(const Import *import, Layer *expected, uint64_t limit, GE
     if (!admission_check_disk(import->engine->admission, left, error))
         return false;
 
-    g_autoptr(LayerDraft) draft = layer_draft_new(import->engine->depot->layers, error);
+    g_autoptr(LayerDraft) draft = layer_draft_new(store, error);
     for (size_t part; draft && left; left -= part) {
         part = MIN(left, BLOCK_SIZE);
         if (!read_exactly(import, block, part, error) ||
@@ -143,7 +132,8 @@ static bool check_content(const Manifest *manifest, GError **error)
     if (!pages)
         return archive_fail(error, "a memory layer is not valid");
     for (unsigned i = 0; i < manifest->disk->len; i++) {
-        g_autoptr(GMappedFile) file = layer_map(chain_layer(manifest->disk, i), error);
+        auto_fd fd = layer_open(chain_layer(manifest->disk, i), error);
+        g_autoptr(GMappedFile) file = fd < 0 ? NULL : g_mapped_file_new_from_fd(fd, FALSE, error);
         if (!file)
             return false;
         Reader bytes = reader_of(g_mapped_file_get_contents(file), g_mapped_file_get_length(file));
@@ -156,12 +146,18 @@ static bool check_content(const Manifest *manifest, GError **error)
 static json_t *import_named(const Import *import, const char *name, GError **error)
 {
     g_autoptr(Snapshot) snapshot = read_header(import, error);
-    if (!snapshot)
+    Engine *engine = import->engine;
+    if (!snapshot || !at_rest_settle(engine, snapshot->profile, false, error))
         return NULL;
     g_autoptr(Chain) layers = manifest_layers(snapshot->manifest);
+    g_autoptr(Chain) saved = at_rest_snapshot_layers(snapshot);
+    g_autoptr(Chain) private = at_rest_private_layers(engine, saved);
     for (unsigned i = 0; i < layers->len; i++) {
         Layer *layer = chain_layer(layers, i);
-        if (!read_layer(import, layer, size_limit(snapshot->manifest, layer), error))
+        const Depot *depot = g_ptr_array_find(private, layer, NULL)
+                                 ? at_rest_depot(engine, snapshot->profile)
+                                 : engine->depot;
+        if (!read_layer(import, depot->layers, layer, size_limit(snapshot->manifest, layer), error))
             return NULL;
     }
     uint8_t extra;

@@ -52,12 +52,13 @@ static bool load_all(Engine *engine, const char *kind,
     return records != NULL;
 }
 
-static void remove_others(const char *folder, GHashTable *kept)
+/* A crash may have cut a wipe short, so these are shredded. */
+static void remove_others(Shredder *shredder, const char *folder, GHashTable *kept)
 {
     g_auto(GStrv) names = folder_list(folder);
     for (char **name = names; *name; name++) {
         g_autofree char *path = g_build_filename(folder, *name, NULL);
-        if (!g_hash_table_contains(kept, path))
+        if (!g_hash_table_contains(kept, path) && !shredder_take(shredder, path, *name, NULL))
             path_remove(path, NULL);
     }
 }
@@ -72,8 +73,9 @@ static void remove_half_made(Engine *engine)
         g_hash_table_add(kept, sandbox->record->disk->folder);
     }
     g_autofree char *folders = g_build_filename(engine->home, "sandboxes", NULL);
-    remove_others(folders, kept);
-    remove_others(engine->depot->disks_folder, kept);
+    Shredder *shredder = layer_store_shredder(engine->depot->layers);
+    remove_others(shredder, folders, kept);
+    remove_others(shredder, engine->depot->disks_folder, kept);
 }
 
 Engine *engine_open(const char *home, AuditLog *audit, GError **error)

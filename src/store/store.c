@@ -175,3 +175,9 @@ bool store_put_all(Store *store, const char *kind, const json_t *records, GError
     execute(store, "ROLLBACK", NULL);
     return false;
 }
+
+bool store_forget_history(Store *store, GError **error)
+{
+    LOCK_SCOPE(&store->lock);
+    return execute(store, "PRAGMA wal_checkpoint(TRUNCATE)", error);
+}

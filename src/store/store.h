@@ -19,3 +19,5 @@ MUST_USE bool store_put(Store *store, const char *kind, const char *key, const j
                         GError **error);
 /* Stores every member of `records`, or none. A null member removes its key. */
 MUST_USE bool store_put_all(Store *store, const char *kind, const json_t *records, GError **error);
+/* Empties the write-ahead log, where records that were changed or removed can still be read. */
+MUST_USE bool store_forget_history(Store *store, GError **error);

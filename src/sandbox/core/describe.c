@@ -37,6 +37,9 @@ json_t *sandbox_describe(Sandbox *sandbox)
 
     static const char *const shown[] = { "image", "env", "lineage",        "workspace",
                                          "live",  "kit", "classification", "labels" };
+    json_object_set_new(description, "encrypted",
+                        json_boolean(json_get_bool(record->profile, "encrypted")));
+
     for (size_t i = 0; i < G_N_ELEMENTS(shown); i++) {
         json_t *value = json_deep_copy(json_object_get(record->profile, shown[i]));
         json_object_set_new(description, shown[i], value ? value : json_null());

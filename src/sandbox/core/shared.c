@@ -38,7 +38,9 @@ void engine_ring(Engine *engine)
 uint64_t engine_collect(Engine *engine)
 {
     merger_forget_unused(engine->depot->merger);
-    return layer_store_collect(engine->depot->layers, false);
+    uint64_t size = layer_store_collect(engine->depot->layers, false);
+    shredder_run(layer_store_shredder(engine->depot->layers), NULL);
+    return size;
 }
 
 /* Both sandboxes and snapshots are counted boxes. */

@@ -1,5 +1,6 @@
 /* A new sandbox, from an image's template or from a snapshot. */
 #include "crypto/random.h"
+#include "sandbox/core/at_rest.h"
 #include "sandbox/core/classification.h"
 #include "sandbox/lifecycle/brood.h"
 #include "sandbox/lifecycle/expiry.h"
@@ -32,6 +33,7 @@ static const Field fields[] = {
     { "disk_only", FIELD_BOOLEAN },
     { "labels", FIELD_OBJECT },
     { "main", FIELD_OBJECT },
+    { "encrypt", FIELD_BOOLEAN },
     { 0 },
 };
 
@@ -69,6 +71,7 @@ static HeldSandbox *conceive(Brood *brood, json_t *profile, const json_t *networ
 {
     g_autoptr(Record) record = record_new(profile);
     if (!network || !amend_profile(record->profile, args, error) ||
+        !at_rest_settle(brood->engine, record->profile, json_get_bool(args, "encrypt"), error) ||
         !expiry_read(args, record, error))
         return NULL;
     const char *name = json_get_string(args, "name");
@@ -177,7 +180,7 @@ static json_t *create_from_snapshot(Brood *brood, const json_t *args, GError **e
     g_autoptr(Snapshot) snapshot =
         engine_find_snapshot(engine, json_get_string(args, "from"), error);
     if (!snapshot || !check_inherited(args, error) ||
-        !snapshot_check_seal(snapshot, engine->home, error))
+        !at_rest_check_snapshot(engine, snapshot, error))
         return NULL;
     const json_t *requested = given(args, "network");
     g_autoptr(json_t) network = requested ? network_settle_from(snapshot->network, requested, error)

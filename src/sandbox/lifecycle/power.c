@@ -5,6 +5,8 @@
 
 #include "base/file.h"
 #include "base/lock.h"
+#include "sandbox/core/at_rest.h"
+#include "sandbox/core/wipe.h"
 #include "sandbox/events.h"
 #include "sandbox/lifecycle/live.h"
 #include "sandbox/workspace/baseline.h"
@@ -110,7 +112,7 @@ void power_settle_files(const Sandbox *sandbox)
     if (rename(staged, in_use) < 0 && errno != ENOENT)
         g_message("cannot restore the workspace baseline of %s: %s", sandbox->name,
                   g_strerror(errno));
-    disk_tidy(disk);
+    at_rest_tidy_disk(sandbox->engine, sandbox->record);
 }
 
 static bool same_folder(const Disk *a, const Disk *b)
@@ -122,7 +124,8 @@ bool power_on(HeldSandbox *sandbox, Record *record, const PowerOn *how, GError *
 {
     g_autoptr(Disk) old_disk = disk_ref(sandbox->record->disk);
     record_set_state(record, STATE_RUNNING, NULL);
-    Instance *instance = folder_make(sandbox->folder, error) &&
+    Instance *instance = at_rest_settle(sandbox->engine, record->profile, false, error) &&
+                                 folder_make(sandbox->folder, error) &&
                                  (how->idle || ports_listen(sandbox->ports, sandbox, error))
                              ? start_machine(sandbox, record, how, error)
                              : NULL;
@@ -142,7 +145,7 @@ bool power_on(HeldSandbox *sandbox, Record *record, const PowerOn *how, GError *
             ports_close(sandbox->ports);
     }
     if (!same_folder(old_disk, record->disk))
-        disk_remove(on ? old_disk : record->disk);
+        at_rest_remove_disk(sandbox->engine, record, on ? old_disk : record->disk);
     return on;
 }
 
@@ -168,7 +171,12 @@ bool power_stop(HeldSandbox *sandbox, GError **error)
             g_message("%s did not shut down cleanly: %s", sandbox->name, problem->message);
         sandbox_set_instance(sandbox, NULL, "the sandbox was stopped");
     }
-    return sandbox_update(sandbox, record, error);
+    if (!sandbox_update(sandbox, record, error))
+        return false;
+    if (at_rest_put_disk_away(sandbox, error))
+        return true;
+    g_prefix_error(error, "%s has stopped, but its disk is not yet encrypted: ", sandbox->name);
+    return false;
 }
 
 Manifest *power_capture(HeldSandbox *sandbox, Record *record, Capture *capture, GError **error)
@@ -179,8 +187,10 @@ Manifest *power_capture(HeldSandbox *sandbox, Record *record, Capture *capture, 
             "sandbox %s shares a host folder live, and that cannot be saved or rewound\n"
             "Use `kosa8 stop`, or make a sandbox without --live.",
             sandbox->name);
-    if (!sandbox_check_running(sandbox, error))
+    if (!sandbox_check_running(sandbox, error) ||
+        !at_rest_settle(sandbox->engine, record->profile, false, error))
         return NULL;
+    capture->encrypt = at_rest_encrypts(record->profile);
     Machine *machine = sandbox->instance->machine;
     CaptureCost cost = machine_capture_cost(machine);
     if (!admission_check_copy(cost.memory, error) ||
@@ -200,19 +210,22 @@ bool power_suspend(HeldSandbox *sandbox, GError **error)
     if (!saved)
         return false;
     record_set_state(record, STATE_SUSPENDED, saved);
-    if (!sandbox_update(sandbox, record, error)) {
+    if (!at_rest_catch_up(sandbox->engine, record, NULL, error) ||
+        !sandbox_update(sandbox, record, error)) {
         machine_continue(sandbox->instance->machine);
         return false;
     }
     sandbox_set_instance(sandbox, NULL, "the sandbox was suspended");
-    disk_tidy(record->disk);
+    at_rest_tidy_disk(sandbox->engine, record);
+    if (capture.encrypt)
+        engine_collect(sandbox->engine);
     return true;
 }
 
 void power_erase(HeldSandbox *sandbox)
 {
     sandbox_set_instance(sandbox, NULL, "the sandbox was removed");
-    disk_remove(sandbox->record->disk);
+    at_rest_remove_disk(sandbox->engine, sandbox->record, sandbox->record->disk);
     path_remove(sandbox->folder, NULL);
 
     /* Handles may linger, and must not keep its layers. */
@@ -234,13 +247,33 @@ static bool forget(HeldSandbox *sandbox, GError **error)
     return true;
 }
 
+static void finish_removal(HeldSandbox *sandbox)
+{
+    events_publish(sandbox, "destroy", NULL);
+    power_erase(sandbox);
+    main_note_removal(sandbox);
+}
+
 bool power_remove(HeldSandbox *sandbox, GError **error)
 {
     if (!forget(sandbox, error))
         return false;
-    events_publish(sandbox, "destroy", NULL);
-    power_erase(sandbox);
-    main_note_removal(sandbox);
+    finish_removal(sandbox);
     engine_collect(sandbox->engine);
     return true;
+}
+
+bool power_wipe(HeldSandbox *sandbox, json_t *result, GError **error)
+{
+    Engine *engine = sandbox->engine;
+    g_autoptr(json_t) layers = wipe_begin(engine, at_rest_record_layers(sandbox->record), error);
+    if (!layers || !forget(sandbox, error))
+        return false;
+    sandbox_set_instance(sandbox, NULL, "the sandbox was removed");
+    g_autofree char *id = g_strdup(sandbox->record->id);
+    Shredder *shredder = layer_store_shredder(engine->depot->layers);
+    bool taken = shredder_take(shredder, sandbox->record->disk->folder, id, error) &&
+                 shredder_take(shredder, sandbox->folder, id, error);
+    finish_removal(sandbox);
+    return taken && wipe_finish(engine, layers, id, result, error);
 }

@@ -22,6 +22,8 @@ MUST_USE bool power_on(HeldSandbox *sandbox, Record *record, const PowerOn *how,
 MUST_USE bool power_stop(HeldSandbox *sandbox, GError **error);
 MUST_USE bool power_suspend(HeldSandbox *sandbox, GError **error);
 MUST_USE bool power_remove(HeldSandbox *sandbox, GError **error);
+/* The same, but it overwrites what it removes, and says so in `result`. */
+MUST_USE bool power_wipe(HeldSandbox *sandbox, json_t *result, GError **error);
 /* Ends its machine and removes its files. Its record must be gone already, or never stored. */
 void power_erase(HeldSandbox *sandbox);
 

@@ -1,4 +1,5 @@
 /* Stop, start, suspend, resume, remove and commit. Asking for the state it is in does nothing. */
+#include "sandbox/core/at_rest.h"
 #include "sandbox/lifecycle/power.h"
 #include "sandbox/operations.h"
 
@@ -56,12 +57,14 @@ static bool check_nothing_lost(HeldSandbox *sandbox, GError **error)
 
 json_t *sandbox_remove(Engine *engine, const char *name, const json_t *args, GError **error)
 {
-    static const Field fields[] = { { "force", FIELD_BOOLEAN }, { 0 } };
+    static const Field fields[] = { { "force", FIELD_BOOLEAN }, { "wipe", FIELD_BOOLEAN }, { 0 } };
     g_autoptr(HeldSandbox) sandbox = sandbox_hold_for(engine, name, args, fields, error);
-    if (!sandbox || (!json_get_bool(args, "force") && !check_nothing_lost(sandbox, error)) ||
-        !power_remove(sandbox, error))
+    if (!sandbox || (!json_get_bool(args, "force") && !check_nothing_lost(sandbox, error)))
         return NULL;
-    return json_pack("{ss}", "name", name);
+    g_autoptr(json_t) result = json_pack("{ss}", "name", name);
+    bool removed = json_get_bool(args, "wipe") ? power_wipe(sandbox, result, error)
+                                               : power_remove(sandbox, error);
+    return removed ? g_steal_pointer(&result) : NULL;
 }
 
 json_t *sandbox_commit(Engine *engine, const char *name, const json_t *args, GError **error)
@@ -79,8 +82,9 @@ json_t *sandbox_commit(Engine *engine, const char *name, const json_t *args, GEr
         return NULL;
 
     const Record *record = sandbox->record;
-    g_autoptr(Chain) files = disk_store_files(
-        engine->depot, record->disk, disk_file_end(record->disk), record->shape.disk, error);
+    g_autoptr(Chain) files =
+        disk_store_files(at_rest_depot(engine, record->profile), record->disk,
+                         disk_file_end(record->disk), record->shape.disk, error);
     g_autoptr(Chain) short_files =
         files ? merger_shorten(engine->depot->merger, CHAIN_OF_DISK, files, &record->shape, error)
               : NULL;

@@ -23,10 +23,11 @@ bool archive_fail(GError **error, const char *problem)
 static json_t *portable_profile(const json_t *profile)
 {
     const json_t *variables = json_object_get(profile, "env");
-    return json_pack("{ss so sb ss*}", "image", json_get_string(profile, "image"), "env",
+    return json_pack("{ss so sb ss* so*}", "image", json_get_string(profile, "image"), "env",
                      json_is_object(variables) ? json_deep_copy(variables) : NULL, "has_workspace",
                      json_get_bool(profile, "has_workspace"), "classification",
-                     json_get_string(profile, "classification"));
+                     json_get_string(profile, "classification"), "encrypted",
+                     json_get_bool(profile, "encrypted") ? json_true() : NULL);
 }
 
 static void digest_of(Reader bytes, uint8_t ret[static DIGEST_SIZE])

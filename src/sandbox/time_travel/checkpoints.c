@@ -1,5 +1,6 @@
 /* A sandbox's stack of checkpoints, and rewinding to one. */
 #include "base/text.h"
+#include "sandbox/core/at_rest.h"
 #include "sandbox/operations.h"
 #include "sandbox/time_travel/moment.h"
 
@@ -26,8 +27,9 @@ static json_t *describe_checkpoint(const Snapshot *checkpoint)
 {
     const Chain *memory = checkpoint->manifest->memory;
     g_autofree char *created = text_format_time(checkpoint->created);
-    return json_pack("{ss ss? ss sb sI}", "id", checkpoint->name, "label", checkpoint->label,
-                     "created", created, "sealed", checkpoint->seal != NULL, "size",
+    return json_pack("{ss ss? ss sb sb sI}", "id", checkpoint->name, "label", checkpoint->label,
+                     "created", created, "sealed", checkpoint->seal != NULL, "encrypted",
+                     layer_is_encrypted(checkpoint->manifest->state), "size",
                      (json_int_t)layer_size(chain_layer(memory, memory->len - 1)));
 }
 
@@ -63,14 +65,17 @@ static bool make_room(Record *record, const char *name, GError **error)
 
 static void expect_rewind(HeldSandbox *sandbox, const Snapshot *checkpoint)
 {
-    if (sandbox->instance)
+    /* A spare would have to keep it decrypted. */
+    if (sandbox->instance && !at_rest_encrypts(sandbox->record->profile))
         spares_expect(sandbox->engine->spares, SPARE_FOR_REWIND,
                       machine_hypervisor(sandbox->instance->machine), checkpoint->manifest);
 }
 
 json_t *sandbox_checkpoint(Engine *engine, const char *name, const json_t *args, GError **error)
 {
-    static const Field fields[] = { { "label", FIELD_STRING }, { "seal", FIELD_BOOLEAN }, { 0 } };
+    static const Field fields[] = {
+        { "label", FIELD_STRING }, { "seal", FIELD_BOOLEAN }, { "encrypt", FIELD_BOOLEAN }, { 0 }
+    };
     g_autoptr(HeldSandbox) sandbox = sandbox_hold_for(engine, name, args, fields, error);
     if (!sandbox)
         return NULL;
@@ -79,7 +84,8 @@ json_t *sandbox_checkpoint(Engine *engine, const char *name, const json_t *args,
     if (!check_label(record, label, error) || !make_room(record, name, error))
         return NULL;
 
-    Capture capture = { .sync = json_get_bool(args, "seal") };
+    Capture capture = { .sync = json_get_bool(args, "seal"),
+                        .encrypt = json_get_bool(args, "encrypt") };
     Snapshot *checkpoint = moment_take(sandbox, record, &capture, error);
     if (!checkpoint)
         return NULL;

@@ -99,7 +99,7 @@ static Snapshot *prepare(Brood *brood, const char *name, const json_t *args, boo
         if (!json_get_bool(args, "keep_secrets"))
             *ret_dropped = network_drop_secrets(network) > 0;
     }
-    return moment_take_whole(parent, false, error);
+    return moment_take_whole(parent, (Capture){ 0 }, error);
 }
 
 json_t *sandbox_fork(Engine *engine, const char *name, const json_t *args, GError **error)

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "sandbox/core/at_rest.h"
 #include "sandbox/core/classification.h"
 #include "sandbox/lifecycle/power.h"
 #include "sandbox/workspace/baseline.h"
@@ -9,6 +10,9 @@
 Snapshot *moment_take(HeldSandbox *sandbox, Record *record, Capture *capture, GError **error)
 {
     Engine *engine = sandbox->engine;
+    if (!at_rest_settle(engine, record->profile, capture->encrypt, error))
+        return NULL;
+    LayerStore *layers = at_rest_depot(engine, record->profile)->layers;
 
     g_autoptr(Snapshot) snapshot = snapshot_new();
     snapshot->sandbox = g_strdup(sandbox->name);
@@ -17,25 +21,27 @@ Snapshot *moment_take(HeldSandbox *sandbox, Record *record, Capture *capture, GE
 
     g_autofree char *baseline = g_build_filename(sandbox->folder, WORKSPACE_BASELINE_FILE, NULL);
     if (access(baseline, F_OK) == 0 &&
-        !(snapshot->baseline = layer_from_file(engine->depot->layers, baseline, error)))
+        !(snapshot->baseline = layer_from_file(layers, baseline, error)))
         return NULL;
     snapshot->manifest = record->suspension ? manifest_ref(record->suspension)
                                             : power_capture(sandbox, record, capture, error);
-    return snapshot->manifest ? g_steal_pointer(&snapshot) : NULL;
+    return snapshot->manifest && at_rest_catch_up(engine, record, snapshot->manifest, error)
+               ? g_steal_pointer(&snapshot)
+               : NULL;
 }
 
 bool moment_keep(HeldSandbox *sandbox, Record *record, GError **error)
 {
     if (!sandbox_update(sandbox, record, error))
         return false;
-    disk_tidy(record->disk);
+    at_rest_tidy_disk(sandbox->engine, record);
     return true;
 }
 
-Snapshot *moment_take_whole(HeldSandbox *sandbox, bool sync, GError **error)
+Snapshot *moment_take_whole(HeldSandbox *sandbox, Capture capture, GError **error)
 {
     g_autoptr(Record) record = record_copy(sandbox->record);
-    g_autoptr(Snapshot) snapshot = moment_take(sandbox, record, &(Capture){ .sync = sync }, error);
+    g_autoptr(Snapshot) snapshot = moment_take(sandbox, record, &capture, error);
     if (!snapshot || !moment_keep(sandbox, record, error))
         return NULL;
     snapshot->network = network_settings(sandbox->network);
@@ -49,6 +55,8 @@ static void inherit_labels(json_t *profile, const json_t *from)
                                               json_get_string(from, "classification"));
     if (level)
         json_object_set_new(profile, "classification", json_string(level));
+    if (at_rest_encrypts(from))
+        json_object_set_new(profile, "encrypted", json_true());
     json_object_set_new(profile, "image", json_deep_copy(json_object_get(from, "image")));
     json_object_set_new(profile, "has_workspace",
                         json_boolean(json_get_bool(from, "has_workspace")));

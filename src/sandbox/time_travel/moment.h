@@ -8,7 +8,7 @@
 Snapshot *moment_take(HeldSandbox *sandbox, Record *record, Capture *capture, GError **error);
 MUST_USE bool moment_keep(HeldSandbox *sandbox, Record *record, GError **error);
 /* Both of those, for a snapshot that new sandboxes can be made from. */
-Snapshot *moment_take_whole(HeldSandbox *sandbox, bool sync, GError **error);
+Snapshot *moment_take_whole(HeldSandbox *sandbox, Capture capture, GError **error);
 
 /* Heeds "disk_only" and "protect_work" in `args`. Returns the sandbox's description. */
 json_t *moment_return_to(HeldSandbox *sandbox, const Snapshot *snapshot, const json_t *args,

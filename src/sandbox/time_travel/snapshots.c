@@ -3,6 +3,8 @@
 #include "base/lock.h"
 #include "base/text.h"
 #include "crypto/random.h"
+#include "sandbox/core/at_rest.h"
+#include "sandbox/core/wipe.h"
 #include "sandbox/operations.h"
 #include "sandbox/time_travel/moment.h"
 
@@ -13,11 +15,11 @@ static json_t *describe_snapshot(const Snapshot *snapshot)
 {
     g_autofree char *created = text_format_time(snapshot->created);
     g_autoptr(Chain) layers = snapshot_layers(snapshot);
-    return json_pack("{ss ss? ss ss sI sb ss?}", "name", snapshot->name, "lineage",
+    return json_pack("{ss ss? ss ss sI sb sb ss?}", "name", snapshot->name, "lineage",
                      json_get_string(snapshot->profile, "lineage"), "sandbox", snapshot->sandbox,
                      "created", created, "size", (json_int_t)chain_size(layers), "sealed",
-                     snapshot->seal != NULL, "classification",
-                     json_get_string(snapshot->profile, "classification"));
+                     snapshot->seal != NULL, "encrypted", at_rest_encrypts(snapshot->profile),
+                     "classification", json_get_string(snapshot->profile, "classification"));
 }
 
 static bool check_name_locked(Engine *engine, const char *name, GError **error)
@@ -76,19 +78,23 @@ json_t *snapshot_create(Engine *engine, const char *unused, const json_t *args, 
     static const Field fields[] = { { "sandbox", FIELD_STRING, true },
                                     { "name", FIELD_STRING },
                                     { "seal", FIELD_BOOLEAN },
+                                    { "encrypt", FIELD_BOOLEAN },
                                     { 0 } };
     g_autoptr(HeldSandbox) sandbox =
         sandbox_hold_for(engine, json_get_string(args, "sandbox"), args, fields, error);
     if (!sandbox)
         return NULL;
+    Capture capture = { .sync = true, .encrypt = json_get_bool(args, "encrypt") };
     const char *chosen = json_get_string(args, "name");
     g_autofree char *name = chosen ? g_strdup(chosen) : make_up_name(sandbox->name);
-    g_autoptr(Snapshot) snapshot =
-        snapshots_check_name(engine, name, error) ? moment_take_whole(sandbox, true, error) : NULL;
+    g_autoptr(Snapshot) snapshot = snapshots_check_name(engine, name, error)
+                                       ? moment_take_whole(sandbox, capture, error)
+                                       : NULL;
     if (!snapshot)
         return NULL;
     snapshot->name = g_steal_pointer(&name);
-    if (json_get_bool(args, "seal") && !snapshot_add_seal(snapshot, engine->home, error))
+    if ((json_get_bool(args, "seal") || at_rest_requires_seals(engine)) &&
+        !snapshot_add_seal(snapshot, engine->home, error))
         return NULL;
     return snapshots_add(engine, snapshot, error);
 }
@@ -102,24 +108,32 @@ json_t *snapshot_list(Engine *engine, const char *name, const json_t *args, GErr
     return json_pack("{so}", "snapshots", list);
 }
 
-static bool forget(Engine *engine, const char *name, bool force, GError **error)
+/* Sets *ret_wiped, unless that is NULL, for wipe_finish(). */
+static bool forget(Engine *engine, const char *name, bool force, json_t **ret_wiped, GError **error)
 {
     g_autoptr(Snapshot) snapshot = engine_find_snapshot(engine, name, error);
     if (snapshot && snapshot->seal && !force)
         return fail(error, "snapshot.conflict",
                     "snapshot %s is sealed\nRun `kosa8 snapshot rm -f %s` to remove it.", name,
                     name);
+    if (snapshot && ret_wiped &&
+        !(*ret_wiped = wipe_begin(engine, at_rest_snapshot_layers(snapshot), error)))
+        return false;
     return snapshot && replace(engine, name, snapshot, NULL, error);
 }
 
 json_t *snapshot_remove(Engine *engine, const char *name, const json_t *args, GError **error)
 {
-    static const Field fields[] = { { "force", FIELD_BOOLEAN }, { 0 } };
+    static const Field fields[] = { { "force", FIELD_BOOLEAN }, { "wipe", FIELD_BOOLEAN }, { 0 } };
+    g_autoptr(json_t) wiped = NULL;
     if (!json_check_fields(args, fields, error) ||
-        !forget(engine, name, json_get_bool(args, "force"), error))
+        !forget(engine, name, json_get_bool(args, "force"),
+                json_get_bool(args, "wipe") ? &wiped : NULL, error))
         return NULL;
     engine_collect(engine);
-    return json_pack("{ss}", "name", name);
+    g_autoptr(json_t) result = json_pack("{ss}", "name", name);
+    return !wiped || wipe_finish(engine, wiped, NULL, result, error) ? g_steal_pointer(&result)
+                                                                     : NULL;
 }
 
 json_t *snapshot_seal(Engine *engine, const char *name, const json_t *args, GError **error)
@@ -147,7 +161,8 @@ json_t *sandbox_restore(Engine *engine, const char *name, const json_t *args, GE
     g_autoptr(HeldSandbox) sandbox = sandbox_hold_for(engine, name, args, fields, error);
     g_autoptr(Snapshot) snapshot =
         sandbox ? engine_find_snapshot(engine, json_get_string(args, "snapshot"), error) : NULL;
-    return snapshot ? moment_return_to(sandbox, snapshot, args,
-                                       !json_get_bool(args, "keep_secrets"), error)
-                    : NULL;
+    return snapshot && at_rest_check_snapshot(engine, snapshot, error)
+               ? moment_return_to(sandbox, snapshot, args, !json_get_bool(args, "keep_secrets"),
+                                  error)
+               : NULL;
 }
