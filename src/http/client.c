@@ -224,13 +224,24 @@ bool api_fetch_stream(const ApiClient *client, const char *method, const char *p
     return size == 0 || fail_lost(cause, error);
 }
 
-int api_upgrade(const ApiClient *client, const char *path, const json_t *args, GError **error)
+static int upgrade(const ApiClient *client, const char *method, const char *path,
+                   const json_t *args, GError **error)
 {
     g_auto(Exchange) exchange = { client };
-    if (!exchange_open(&exchange, "POST", path, NULL, error) ||
+    if (!exchange_open(&exchange, method, path, NULL, error) ||
         !http_header_add(exchange.request, "Connection", "Upgrade", error) ||
         !http_header_add(exchange.request, "Upgrade", API_STREAM_PROTOCOL, error) ||
         !send_json(&exchange, args, error) || !receive_head(&exchange, 101, error))
         return -1;
     return fd_steal(&exchange.socket.fd);
+}
+
+int api_upgrade(const ApiClient *client, const char *path, const json_t *args, GError **error)
+{
+    return upgrade(client, "POST", path, args, error);
+}
+
+int api_watch(const ApiClient *client, const char *path, const json_t *args, GError **error)
+{
+    return upgrade(client, "GET", path, args, error);
 }

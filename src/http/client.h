@@ -44,3 +44,5 @@ MUST_USE bool api_fetch_stream(const ApiClient *client, const char *method, cons
 /* POSTs `args` to a stream route. Returns the blocking socket, at the first byte after the 101, or
  * -1. The caller closes it. */
 int api_upgrade(const ApiClient *client, const char *path, const json_t *args, GError **error);
+/* The same for one that only reads, and so is a GET. */
+int api_watch(const ApiClient *client, const char *path, const json_t *args, GError **error);
