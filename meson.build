@@ -54,7 +54,8 @@ kosa8 = declare_dependency(link_with: archive, include_directories: src, depende
 
 fs = import('fs')
 built = [archive]
-programs = {'cli': 'kosa8', 'daemon': 'kosa8d', 'net': 'kosa8-net', 'broker': 'kosa8-broker'}
+programs = {'cli': 'kosa8', 'daemon': 'kosa8d', 'net': 'kosa8-net', 'broker': 'kosa8-broker',
+            'hook': 'kosa8-hook'}
 foreach folder, name : programs
   if fs.exists('src' / folder / 'main.c')
     built += executable(name, 'src' / folder / 'main.c', dependencies: kosa8, install: true)
