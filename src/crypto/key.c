@@ -31,6 +31,7 @@ struct Key {
     EVP_PKEY *pair;
     const Suite *suite;
     char *id;
+    KeySigner signer; /* zeroed unless `pair` lacks its private half */
 };
 
 static const Suite *suite_of(const EVP_PKEY *pair)
@@ -104,6 +105,8 @@ void key_free(Key *key)
 {
     if (!key)
         return;
+    if (key->signer.free)
+        key->signer.free(key->signer.context);
     EVP_PKEY_free(key->pair);
     g_free(key->id);
     g_free(key);
@@ -123,6 +126,11 @@ bool key_type_parse(const char *name, KeyType *ret, GError **error)
 EVP_PKEY *key_pair(const Key *key)
 {
     return key->pair;
+}
+
+void key_set_signer(Key *key, KeySigner signer)
+{
+    key->signer = signer;
 }
 
 const char *key_type_name(const Key *key)
@@ -189,9 +197,39 @@ static bool ecdsa_to_der(const Key *key, Reader signature,
     return size > 0;
 }
 
+static bool make_s_lower(const Key *key, uint8_t *signature)
+{
+    int half = (int)key->suite->signature_size / 2;
+    g_autoptr(BIGNUM) s = BN_bin2bn(signature + half, half, NULL);
+    g_autoptr(BIGNUM) lower = s ? lower_s(key, s) : NULL;
+    return lower && BN_bn2binpad(lower, signature + half, half) == half;
+}
+
+static bool sign_elsewhere(const Key *key, Reader message, uint8_t *ret, GError **error)
+{
+    const Suite *suite = key->suite;
+    uint8_t digest[EVP_MAX_MD_SIZE];
+    size_t size = 0;
+    if (suite->curve &&
+        !EVP_Q_digest(NULL, suite->digest, NULL, message.at, message.left, digest, &size))
+        return crypto_fail(error, "signing");
+    if (!key->signer.sign(key->signer.context, suite->curve != NULL,
+                          suite->curve ? reader_of(digest, size) : message, ret,
+                          suite->signature_size, error))
+        return false;
+    /* Only a label ties the two halves together on a card. */
+    return ((!suite->curve || make_s_lower(key, ret)) &&
+            key_verify(key, message, reader_of(ret, suite->signature_size))) ||
+           fail(error, "key.damaged",
+                "the card's signature does not fit its public key\n"
+                "Give each key pair on the card an ID of its own.");
+}
+
 bool key_sign(const Key *key, Reader message, uint8_t ret[static KEY_MAX_SIGNATURE_SIZE],
               GError **error)
 {
+    if (key->signer.sign)
+        return sign_elsewhere(key, message, ret, error);
     uint8_t native[MAX_DER_SIGNATURE_SIZE];
     size_t size = sizeof native;
     g_autoptr(EVP_MD_CTX) context = EVP_MD_CTX_new();

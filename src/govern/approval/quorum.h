@@ -10,7 +10,7 @@ int64_t quorum_for_steps(const Policy *policy, const json_t *steps);
 /* Whether the step would need approvers, were it not for `approved_in_advance`. */
 bool quorum_is_waived(const Policy *policy, const json_t *step);
 
-/* "2 more of a, b or c": the approvers but for those in `excluded`, an array of emails or NULL. The
+/* "2 approvers, of a, b, c": all but for those in `excluded`, an array of emails or NULL. The
  * caller frees it. */
 char *quorum_name_missing(const Policy *policy, int64_t count, const json_t *excluded);
 

@@ -9,6 +9,8 @@
 #define APPROVAL_MAX_REQUEST_SIZE (256 << 10)
 #define APPROVAL_MAX_STEPS 64
 #define APPROVAL_MAX_APPROVERS 64
+/* Begins the digest that stands for an argument which may be sensitive. */
+#define APPROVAL_CONCEALED_PREFIX "hmac-sha256:"
 
 typedef struct {
     json_t *json;     /* all of it, as it is stored */
