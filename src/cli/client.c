@@ -4,6 +4,11 @@
 #include "cli/launch.h"
 #include "cli/print.h"
 
+const char *client_token(void)
+{
+    return g_getenv("KOSA8_TOKEN");
+}
+
 static int connect_to_daemon(void *unused, GError **error)
 {
     return launch_reach_daemon(error);
@@ -14,11 +19,18 @@ static void show_notice(void *unused, const char *notice)
     print_notice("%s", notice);
 }
 
-static const ApiClient daemon_client = { .connect = connect_to_daemon, .notify = show_notice };
+/* An empty token is refused, not left out: the script that failed to set it meant to have one. */
+static const ApiClient *daemon_client(void)
+{
+    static _Thread_local ApiClient client = { .connect = connect_to_daemon, .notify = show_notice };
+    const char *token = client_token();
+    client.token = token && !*token ? "empty" : token;
+    return &client;
+}
 
 json_t *client_call(const char *method, const char *path, const json_t *args, GError **error)
 {
-    return api_call(&daemon_client, method, path, args, error);
+    return api_call(daemon_client(), method, path, args, error);
 }
 
 json_t *client_call_sandbox(const char *method, const char *name, const char *suffix,
@@ -32,7 +44,7 @@ json_t *client_call_sandbox(const char *method, const char *name, const char *su
 json_t *client_send_bytes(const char *method, const char *path, const void *bytes, size_t size,
                           GError **error)
 {
-    return api_send_bytes(&daemon_client, method, path, bytes, size, error);
+    return api_send_bytes(daemon_client(), method, path, bytes, size, error);
 }
 
 static ssize_t read_file(void *fd, void *bytes, size_t capacity, GError **error)
@@ -45,12 +57,12 @@ static ssize_t read_file(void *fd, void *bytes, size_t capacity, GError **error)
 
 json_t *client_send_file(const char *method, const char *path, int fd, GError **error)
 {
-    return api_send_stream(&daemon_client, method, path, read_file, &fd, error);
+    return api_send_stream(daemon_client(), method, path, read_file, &fd, error);
 }
 
 GBytes *client_fetch_bytes(const char *path, const json_t *args, size_t max_size, GError **error)
 {
-    return api_fetch_bytes(&daemon_client, path, args, max_size, error);
+    return api_fetch_bytes(daemon_client(), path, args, max_size, error);
 }
 
 static bool write_file(void *fd, const void *bytes, size_t size, GError **error)
@@ -61,10 +73,10 @@ static bool write_file(void *fd, const void *bytes, size_t size, GError **error)
 
 bool client_fetch_file(const char *path, const json_t *args, int fd, GError **error)
 {
-    return api_fetch_stream(&daemon_client, "GET", path, args, write_file, &fd, error);
+    return api_fetch_stream(daemon_client(), "GET", path, args, write_file, &fd, error);
 }
 
 int client_upgrade(const char *path, const json_t *args, GError **error)
 {
-    return api_upgrade(&daemon_client, path, args, error);
+    return api_upgrade(daemon_client(), path, args, error);
 }

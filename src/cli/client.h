@@ -25,3 +25,6 @@ MUST_USE bool client_fetch_file(const char *path, const json_t *args, int fd, GE
 /* POSTs `args` to a stream route. Returns the blocking socket, at the first byte after the 101, or
  * -1. The caller closes it. */
 int client_upgrade(const char *path, const json_t *args, GError **error);
+
+/* $KOSA8_TOKEN, which makes every call an agent's; or NULL. */
+const char *client_token(void);

@@ -10,6 +10,7 @@
 #include "cli/commands.h"
 #include "cli/launch.h"
 #include "cli/print.h"
+#include "http/shared_socket.h"
 
 #define QUIET_STOP_MS 3000
 #define STOP_TIMEOUT_MS 600000
@@ -36,7 +37,8 @@ static bool show_status(Invocation *call, bool running, GError **error)
         running ? client_call("GET", "/v1/status", NULL, error) : json_object();
     if (!status)
         return false;
-    g_autofree char *home = paths_home();
+    g_autofree char *home =
+        launch_shared_address() ? g_strdup(launch_shared_address()) : paths_home();
     json_object_set_new(status, "home", json_string_nocheck(home));
     json_object_set_new(status, "state", json_string(running ? "running" : "stopped"));
     if (call->json)
@@ -57,9 +59,37 @@ static bool look_for_daemon(int *ret_fd, pid_t *ret_pid, GError **error)
     return !*error;
 }
 
+static bool check_own_daemon(GError **error)
+{
+    return (!launch_shared_address() && !client_token()) ||
+           fail(error, "access.denied",
+                "only the daemon's own user can do that, in person\nUnset " SHARED_HOST_VARIABLE
+                " and KOSA8_TOKEN.");
+}
+
+/* The daemon that is about to be started inherits the variable. */
+static bool ask_to_listen(const char *address, GError **error)
+{
+    auto_fd connection = -1;
+    if (!check_own_daemon(error) || !look_for_daemon(&connection, NULL, error))
+        return false;
+    if (connection >= 0)
+        return fail(error, "daemon.exists",
+                    "the daemon is running already, so --listen would do nothing\n"
+                    "Run `kosa8 daemon stop` first.");
+    return g_setenv(SHARED_LISTEN_VARIABLE, address, TRUE);
+}
+
 static bool run_start(Invocation *call, GError **error)
 {
-    return command_parse(call, NULL, 0, 0, error) && show_status(call, true, error);
+    const char *address = NULL;
+    const Option options[] = {
+        { "listen", 0, OPTION_TEXT, &address, "unix://PATH",
+          "Also serve the policy's people there, as a shared server" },
+        { 0 },
+    };
+    return command_parse(call, options, 0, 0, error) &&
+           (!address || ask_to_listen(address, error)) && show_status(call, true, error);
 }
 
 static bool run_status(Invocation *call, GError **error)
@@ -91,7 +121,8 @@ static bool run_stop(Invocation *call, GError **error)
 {
     auto_fd connection = -1;
     pid_t pid = 0;
-    if (!command_parse(call, NULL, 0, 0, error) || !look_for_daemon(&connection, &pid, error))
+    if (!command_parse(call, NULL, 0, 0, error) || !check_own_daemon(error) ||
+        !look_for_daemon(&connection, &pid, error))
         return false;
     if (connection < 0)
         return show_status(call, false, error);

@@ -7,13 +7,22 @@
 #include "base/fd.h"
 #include "base/paths.h"
 #include "http/api.h"
+#include "http/shared_socket.h"
 
 /* Longer than a new daemon waits for an old one to finish suspending its sandboxes. */
 #define START_TIMEOUT_MS 330000
 #define MAX_REPORT_SIZE 8192
 
+const char *launch_shared_address(void)
+{
+    const char *address = g_getenv(SHARED_HOST_VARIABLE);
+    return address && *address ? address : NULL;
+}
+
 int launch_find_daemon(pid_t *ret_pid, GError **error)
 {
+    if (launch_shared_address())
+        return shared_socket_connect(launch_shared_address(), error);
     g_autofree char *home = paths_home();
     auto_fd fd = api_connect(home);
     struct ucred peer;

@@ -10,3 +10,6 @@
 int launch_find_daemon(pid_t *ret_pid, GError **error);
 /* A connected socket, or -1 with the reason why the daemon could not start. */
 int launch_reach_daemon(GError **error);
+
+/* $KOSA8_HOST, or NULL. With it, both of those reach that shared daemon, and set no *ret_pid. */
+const char *launch_shared_address(void);

@@ -2,10 +2,11 @@
 
 /* Names, labels and rules: what an assessor must read to know what was allowed. */
 static const char *const readable_keys[] = {
-    "address", "allow",     "classification", "egress",    "from",   "header",   "image",
-    "kit",     "label",     "live",           "methods",   "name",   "paths",    "ports",
-    "revoke",  "sandbox",   "secret",         "snapshot",  "to",     "upstream", "user",
-    "workdir", "workspace", "commit",         "sensitive", "sha256", NULL,
+    "actions",  "tools", "address", "allow",     "classification", "egress",    "from",
+    "header",   "image", "kit",     "label",     "live",           "methods",   "name",
+    "paths",    "ports", "revoke",  "sandbox",   "secret",         "snapshot",  "to",
+    "upstream", "user",  "workdir", "workspace", "commit",         "sensitive", "sha256",
+    NULL,
 };
 
 static const char *const result_keys[] = {

@@ -4,7 +4,11 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/lock.h"
+#include "daemon/access/permission.h"
 #include "daemon/detail.h"
+
+#define STRANGERS_LOGGED_PER_MINUTE 60
 
 static Caller caller_of(uid_t uid)
 {
@@ -35,7 +39,7 @@ bool gate_identify(const Gate *gate, int socket, Caller *ret, GError **error)
 
 static AuditEvent event_by(const Caller *caller, const char *action, const char *status)
 {
-    return (AuditEvent){ .actor_kind = "human",
+    return (AuditEvent){ .actor_kind = caller_actor_kind(caller),
                          .actor = caller->name,
                          .action = action,
                          .target = "",
@@ -55,13 +59,58 @@ static bool record_afterwards(const Gate *gate, const AuditEvent *event)
 
 bool gate_admit(const Gate *gate, const Caller *caller, GError **error)
 {
-    if (caller->uid == gate->owner.uid)
+    if (caller->uid == gate->owner.uid || gate->shared)
         return true;
     AuditEvent event = event_by(caller, "daemon.connect", "denied");
     record_afterwards(gate, &event);
     return fail(error, "daemon.denied",
                 "this daemon serves only %s\nSet KOSA8_HOME to a folder of your own.",
                 gate->owner.name);
+}
+
+/* Whose it is, so that each caller can be shown its own part of the log. */
+static json_t *refs_of(const Caller *caller)
+{
+    return json_pack("{s:s*, s:s*}", "owner", *caller->owner ? caller->owner : NULL, "token",
+                     *caller->token ? caller->token : NULL);
+}
+
+/* Anyone on a shared server can be refused at will, and must not fill the disk that way. */
+static bool may_log_stranger(void)
+{
+    static GMutex lock;
+    static int64_t minute, logged;
+    LOCK_SCOPE(&lock);
+    int64_t now = g_get_monotonic_time() / G_TIME_SPAN_MINUTE;
+    logged = now == minute ? logged + 1 : 1;
+    minute = now;
+    return logged <= STRANGERS_LOGGED_PER_MINUTE;
+}
+
+void gate_note_stranger(const Gate *gate, const Caller *peer, const GError *reason)
+{
+    g_autoptr(json_t) detail = detail_of_error(reason);
+    AuditEvent event = event_by(peer, "daemon.connect", "denied");
+    event.detail = detail;
+    if (may_log_stranger())
+        record_afterwards(gate, &event);
+}
+
+bool gate_permit(const Gate *gate, const Route *route, const Request *request, GError **error)
+{
+    if (permission_check_route(route, request->caller, request->grant, error) &&
+        permission_check_args(route, request, error))
+        return true;
+    g_autoptr(json_t) detail = detail_of_request(route, request), refs = refs_of(request->caller);
+    json_object_update_new(detail, detail_of_error(*error));
+    json_object_set_new(detail, "route", json_string(route->path));
+    AuditEvent event = event_by(request->caller, route->action ? route->action : "api.read",
+                                detail_status(NULL, *error));
+    event.target = detail_target(request, NULL);
+    event.detail = detail;
+    event.refs = refs;
+    record_afterwards(gate, &event);
+    return false;
 }
 
 void gate_note(const Gate *gate, const char *action)
@@ -104,7 +153,9 @@ json_t *gate_perform(const Gate *gate, const Caller *caller, const Route *route,
     g_autoptr(json_t) asked = detail_of_request(route, request);
     AuditEvent event = event_by(caller, route->action, "intent");
     event.target = detail_target(request, NULL);
+    g_autoptr(json_t) refs = refs_of(caller);
     event.detail = asked;
+    event.refs = json_object_size(refs) ? refs : NULL;
     uint64_t intent;
     if (!audit_log_append(gate->audit, &event, &intent, error)) {
         g_prefix_error(error, "nothing was done, since it could not be logged: ");
@@ -114,7 +165,7 @@ json_t *gate_perform(const Gate *gate, const Caller *caller, const Route *route,
     json_t *result = act(route, request, error);
 
     g_autoptr(json_t) outcome = result ? detail_of_result(result) : detail_of_error(*error);
-    g_autoptr(json_t) refs = json_pack("{s:I}", "intent", (json_int_t)intent);
+    json_object_set_new(refs, "intent", json_integer((json_int_t)intent));
     event.status = detail_status(result, *error);
     event.target = detail_target(request, result);
     event.detail = outcome;

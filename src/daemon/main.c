@@ -4,11 +4,14 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "daemon/access/presence.h"
 #include "daemon/home.h"
 #include "daemon/journal.h"
 #include "daemon/process.h"
 #include "daemon/server.h"
 #include "http/api.h"
+#include "http/shared_socket.h"
+#include "sandbox/governance.h"
 
 #define USAGE                                                                                      \
     "Usage: kosa8d [--version]\n\n"                                                                \
@@ -20,7 +23,21 @@ typedef struct {
     Home home;
     Service service;
     int signals, listener;
+    const char *shared_address; /* or NULL */
+    int shared_listener;
 } Daemon;
+
+static bool listen_for_others(Daemon *daemon, GError **error)
+{
+    const char *address = g_getenv(SHARED_LISTEN_VARIABLE);
+    daemon->shared_listener = -1;
+    if (!address || !*address)
+        return true;
+    daemon->shared_listener = shared_socket_listen(address, error);
+    daemon->shared_address = address;
+    daemon->service.gate.shared = true;
+    return daemon->shared_listener >= 0;
+}
 
 static bool start(Daemon *daemon, char **argv, GError **error)
 {
@@ -43,6 +60,9 @@ static bool start(Daemon *daemon, char **argv, GError **error)
     if (!daemon->service.engine)
         return false;
 
+    if (!listen_for_others(daemon, error))
+        return false;
+    presence_watch(daemon->service.engine);
     daemon->listener = api_listen(home);
     if (daemon->listener < 0)
         return fail_errno(error, "cannot listen on %s/" API_SOCKET_NAME, home);
@@ -67,12 +87,14 @@ static bool serve_until_stopped(Daemon *daemon, Server *server)
         SIGNALS,
         WATCH,
         LISTENER,
+        SHARED,
         COUNT
     };
     struct pollfd watched[COUNT] = {
         [SIGNALS] = { daemon->signals, POLLIN },
         [WATCH] = { daemon->home.watch_fd, POLLIN },
         [LISTENER] = { daemon->listener, POLLIN },
+        [SHARED] = { daemon->shared_listener, POLLIN },
     };
     for (;;) {
         if (poll(watched, COUNT, -1) <= 0)
@@ -83,6 +105,8 @@ static bool serve_until_stopped(Daemon *daemon, Server *server)
             return true;
         if (watched[LISTENER].revents)
             server_accept(server, daemon->listener);
+        if (watched[SHARED].revents)
+            server_accept(server, daemon->shared_listener);
     }
 }
 
@@ -90,6 +114,9 @@ static void stop(Daemon *daemon, Server *server)
 {
     home_remove(&daemon->home, API_SOCKET_NAME);
     fd_close(&daemon->listener);
+    if (daemon->shared_address)
+        shared_socket_remove(daemon->shared_address);
+    fd_close(&daemon->shared_listener);
     engine_shut_down(daemon->service.engine);
     server_drain(server);
     gate_note(&daemon->service.gate, "daemon.stop");
@@ -116,6 +143,9 @@ int main(int argc, char **argv)
         if (!serve_until_stopped(&daemon, server))
             _exit(EXIT_FAILURE);
         stop(&daemon, server);
+        /* The policy may be why it stopped, and a service manager should hear so. */
+        if (!governance_refresh(daemon.service.engine, &error))
+            g_message("%s [%s]", error->message, error_code(error));
     } else {
         report(&daemon, error);
     }

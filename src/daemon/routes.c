@@ -1,9 +1,11 @@
 /* routes.c - the one route table. docs/api.md describes each row. */
+#include "daemon/access/tokens.h"
 #include "daemon/capture.h"
 #include "daemon/containers.h"
 #include "daemon/handlers.h"
 #include "daemon/route.h"
 #include "daemon/secrets.h"
+#include "sandbox/governance.h"
 #include "sandbox/main/main.h"
 #include "sandbox/network/operations.h"
 #include "sandbox/operations.h"
@@ -20,15 +22,24 @@
 #define NEW_RECORD(file) .handler = serve_new_record, .subject = (file), .raw_body = true
 
 const Route api_routes[] = {
-    { "GET", "/v1/status", CLASS_READ, NULL, engine_status, .any_version = true },
+    { "GET", "/v1/status", CLASS_READ, NULL, engine_status, .any_version = true,
+      .open = OPEN_TO_AGENTS },
     { "GET", "/v1/system/df", CLASS_READ, NULL, engine_disk_usage },
     { "POST", "/v1/system/prune", CLASS_CONTAINED, "system.prune", engine_prune },
     { "PUT", "/v1/system/spares", CLASS_CONTAINED, "system.spares", engine_set_spares },
-    { "GET", "/v1/images", CLASS_READ, NULL, engine_images },
+    { "GET", "/v1/images", CLASS_READ, NULL, engine_images, .open = OPEN_TO_AGENTS },
     { "DELETE", "/v1/images/{name}", CLASS_DESTRUCTIVE, "image.remove", engine_remove_image },
 
-    { "GET", "/v1/sandboxes", CLASS_READ, NULL, sandbox_list },
-    { "POST", "/v1/sandboxes", CLASS_CONTAINED, "sandbox.create", sandbox_create },
+    { "GET", "/v1/policy", CLASS_READ, NULL, engine_show_policy, .open = OPEN_TO_PEOPLE },
+    { "GET", "/v1/tokens", CLASS_READ, .handler = serve_tokens, .open = OPEN_TO_PEOPLE },
+    { "POST", "/v1/tokens", CLASS_CONTAINED, "token.new", .handler = serve_new_token,
+      .open = OPEN_TO_PEOPLE },
+    { "DELETE", "/v1/tokens/{name}", CLASS_CONTAINED, "token.revoke", .handler = serve_revoke_token,
+      .open = OPEN_TO_PEOPLE },
+
+    { "GET", "/v1/sandboxes", CLASS_READ, NULL, sandbox_list, .open = OPEN_TO_AGENTS },
+    { "POST", "/v1/sandboxes", CLASS_CONTAINED, "sandbox.create", sandbox_create,
+      .open = OPEN_TO_AGENTS },
     { "GET", SANDBOX, CLASS_READ, NULL, sandbox_inspect },
     { "DELETE", SANDBOX, CLASS_DESTRUCTIVE, "sandbox.remove", sandbox_remove },
     { "POST", SANDBOX "/stop", CLASS_CONTAINED, "sandbox.stop", sandbox_stop },
@@ -36,7 +47,8 @@ const Route api_routes[] = {
     { "POST", SANDBOX "/suspend", CLASS_CONTAINED, "sandbox.suspend", sandbox_suspend },
     { "POST", SANDBOX "/resume", CLASS_CONTAINED, "sandbox.resume", sandbox_resume },
     { "POST", SANDBOX "/ttl", CLASS_CONTAINED, "sandbox.ttl", sandbox_renew },
-    { "POST", SANDBOX "/commit", CLASS_CONTAINED, "sandbox.commit", sandbox_commit },
+    { "POST", SANDBOX "/commit", CLASS_CONTAINED, "sandbox.commit", sandbox_commit,
+      .open = OPEN_TO_PEOPLE },
     { "GET", SANDBOX "/console", CLASS_READ, NULL, sandbox_console },
     { "GET", SANDBOX "/logs", CLASS_READ, .handler = serve_logs },
 
@@ -84,18 +96,21 @@ const Route api_routes[] = {
       NEW_RECORD(WORKSPACE_REVIEW_FILE) },
 
     { "GET", SANDBOX "/egress", CLASS_READ, NULL, sandbox_egress },
-    { "POST", SANDBOX "/egress", CLASS_ESCALATING, "sandbox.egress", sandbox_change_egress },
+    { "POST", SANDBOX "/egress", CLASS_ESCALATING, "sandbox.egress", sandbox_change_egress,
+      .open = OPEN_TO_AGENTS },
     { "PUT", SANDBOX "/secrets/{item}", CLASS_ESCALATING, "secret.set", .handler = serve_secret,
-      .raw_body = true },
+      .open = OPEN_TO_AGENTS, .raw_body = true },
     { "GET", SANDBOX "/capture", CLASS_READ, .handler = handle_get_capture },
     { "POST", SANDBOX "/capture", CLASS_CONTAINED, "sandbox.capture", sandbox_start_capture },
     { "GET", SANDBOX "/ports", CLASS_READ, NULL, sandbox_ports },
-    { "POST", SANDBOX "/ports", CLASS_ESCALATING, "sandbox.port.add", sandbox_add_port },
+    { "POST", SANDBOX "/ports", CLASS_ESCALATING, "sandbox.port.add", sandbox_add_port,
+      .open = OPEN_TO_AGENTS },
     { "DELETE", SANDBOX "/ports/{item}", CLASS_CONTAINED, "sandbox.port.remove",
       sandbox_remove_port, .subject = "host" },
 
-    { "GET", "/v1/snapshots", CLASS_READ, NULL, snapshot_list },
-    { "POST", "/v1/snapshots", CLASS_CONTAINED, "snapshot.create", snapshot_create },
+    { "GET", "/v1/snapshots", CLASS_READ, NULL, snapshot_list, .open = OPEN_TO_AGENTS },
+    { "POST", "/v1/snapshots", CLASS_CONTAINED, "snapshot.create", snapshot_create,
+      .open = OPEN_TO_AGENTS },
     { "PUT", SNAPSHOT, CLASS_CONTAINED, "snapshot.import", .handler = serve_import,
       .raw_body = true },
     { "DELETE", SNAPSHOT, CLASS_DESTRUCTIVE, "snapshot.remove", snapshot_remove },

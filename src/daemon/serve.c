@@ -2,6 +2,7 @@
 
 #include <sys/socket.h>
 
+#include "daemon/access/presence.h"
 #include "http/api.h"
 
 #define MAX_JSON_BODY_SIZE ((size_t)4 << 20)
@@ -53,9 +54,14 @@ static json_t *read_args(const Route *route, Request *request, const char *query
     return g_steal_pointer(&args);
 }
 
-static json_t *perform(const Service *service, const Caller *caller, Request *request,
-                       GError **error)
+static json_t *perform(const Service *service, const Caller *peer, Request *request, GError **error)
 {
+    g_autoptr(Presence) presence = presence_enter(request, peer, error);
+    if (!presence) {
+        if (error_is(*error, "daemon.denied") || error_is(*error, "token.denied"))
+            gate_note_stranger(&service->gate, peer, *error);
+        return NULL;
+    }
     const char *target = request->head->target;
     g_autofree char *path = g_strndup(target, strcspn(target, "?"));
     const char *query = strchr(target, '?') ? strchr(target, '?') + 1 : "";
@@ -75,7 +81,9 @@ static json_t *perform(const Service *service, const Caller *caller, Request *re
     request->name = name;
     request->item = item;
     request->args = args;
-    json_t *result = gate_perform(&service->gate, caller, route, request, error);
+    json_t *result = gate_permit(&service->gate, route, request, error)
+                         ? gate_perform(&service->gate, request->caller, route, request, error)
+                         : NULL;
     request->name = request->item = NULL;
     request->args = NULL;
     return result;
@@ -123,11 +131,13 @@ void service_serve(const Service *service, int fd)
     Caller caller;
     g_autoptr(GError) error = NULL;
     if (!gate_identify(&service->gate, fd, &caller, &error) ||
-        !gate_admit(&service->gate, &caller, &error)) {
+        !gate_admit(&service->gate, &caller, &error) ||
+        !presence_count_connection(&caller, &error)) {
         service_refuse(fd, error);
         return;
     }
     serve_caller(service, &caller, fd);
+    presence_uncount_connection(&caller);
 }
 
 typedef struct {

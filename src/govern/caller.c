@@ -34,6 +34,11 @@ const char *caller_actor_kind(const Caller *caller)
     return caller->kind == CALLER_AGENT ? "agent" : "human";
 }
 
+bool caller_is_tenant(const Caller *caller)
+{
+    return !caller->is_operator && caller->owner[0] != '/';
+}
+
 bool caller_owns(const Caller *caller, const char *owner)
 {
     if (!caller || caller->is_operator)

@@ -37,6 +37,8 @@ Caller caller_agent(const Caller *person, const char *name, const char *lineage)
 
 /* "human" or "agent", as the audit log says it. */
 const char *caller_actor_kind(const Caller *caller);
+/* Whether it is, or acts for, someone other than the daemon's own user. */
+bool caller_is_tenant(const Caller *caller);
 /* Whether something with this mark (NULL: empty) is the caller's or one of its agents'. A NULL
  * caller is kosa8 itself, which owns everything. */
 bool caller_owns(const Caller *caller, const char *owner);

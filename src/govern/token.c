@@ -66,11 +66,10 @@ json_t *token_issue(Store *store, const Caller *person, const TokenRequest *requ
     g_autofree char *token = g_strconcat(PREFIX, id, "_", secret, NULL);
     g_autofree char *digest = digest_hex_of(token, strlen(token));
     json_int_t now = g_get_real_time(), expires = now + request->life_ms * 1000;
-    json_t *record = json_pack("{si ss ss sI ss sI sI so}", "version", RECORD_VERSION, "name",
-                               request->name, "person", person->owner, "uid",
-                               (json_int_t)person->uid, "sha256", digest, "created", now, "expires",
-                               expires, "grant",
-                               request->grant ? json_deep_copy(request->grant) : json_object());
+    json_t *record = json_pack(
+        "{si ss ss sI ss sI sI so}", "version", RECORD_VERSION, "name", request->name, "person",
+        person->owner, "uid", (json_int_t)person->uid, "sha256", digest, "created", now, "expires",
+        expires, "grant", request->grant ? json_deep_copy(request->grant) : json_object());
     g_autoptr(json_t) changes = json_pack("{so}", id, record);
 
     LOCK_SCOPE(&changing);
@@ -125,6 +124,12 @@ json_t *token_revoke(Store *store, const Caller *caller, const char *which, GErr
     return store_put_all(store, KIND, changes, error) ? g_steal_pointer(&ids) : NULL;
 }
 
+char *token_id_of(const char *text)
+{
+    bool fits = g_str_has_prefix(text, PREFIX) && strlen(text) > NAME_MAX_LENGTH;
+    return fits ? g_strndup(text + strlen(PREFIX), TOKEN_ID_LENGTH) : NULL;
+}
+
 static bool fail_unknown(GError **error)
 {
     return fail(error, "token.denied",
@@ -153,9 +158,9 @@ static bool open_record(const char *id, const json_t *record, Caller *ret, json_
 bool token_identify(Store *store, const char *token, Caller *ret, json_t **ret_grant,
                     GError **error)
 {
-    if (!g_str_has_prefix(token, PREFIX))
+    g_autofree char *id = token_id_of(token);
+    if (!id)
         return fail_unknown(error);
-    g_autofree char *id = g_strndup(token + strlen(PREFIX), TOKEN_ID_LENGTH);
     g_autofree char *digest = digest_hex_of(token, strlen(token));
     g_autoptr(json_t) record = store_peek(store, KIND, id);
     const char *stored = json_get_string(record, "sha256");

@@ -20,6 +20,9 @@ json_t *token_list(Store *store, const Caller *caller, GError **error);
 /* Ends the caller's token with this ID, or all for the agent of this name. Returns their IDs. */
 json_t *token_revoke(Store *store, const Caller *caller, const char *which, GError **error);
 
+/* The ID within a token, or NULL if `text` is not one. The caller frees it. */
+char *token_id_of(const char *text);
+
 /* Each finds a token's agent and grant (a new reference, or NULL for the least), or fails with
  * "token.denied". The second is for a caller who has shown that token before. */
 MUST_USE bool token_identify(Store *store, const char *token, Caller *ret, json_t **ret_grant,

@@ -8,6 +8,7 @@
 #define API_LOG_NAME "kosa8d.log"
 #define API_STREAM_PROTOCOL "kosa8-stream/1"
 #define API_VERSION_HEADER "Kosa8-Version"
+#define API_AGENT_HEADER "Kosa8-Agent"
 #define API_APPROVAL_HEADER "Kosa8-Approval"
 
 /* {"error": {"code", "message", "fix"}}, and back. The second always returns false. */

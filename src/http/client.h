@@ -13,6 +13,7 @@ typedef struct {
     void (*notify)(void *context, const char *notice);
     void *context;
     const char *token;    /* an agent's, or NULL */
+    const char *agent;    /* without a token: act as the agent of this name, with no grant */
     const char *approval; /* the ID of one to spend, or NULL */
 } ApiClient;
 

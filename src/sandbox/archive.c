@@ -167,6 +167,7 @@ static json_t *import_named(const Import *import, const char *name, GError **err
     if (more != 0 || !check_content(snapshot->manifest, error))
         return NULL;
     snapshot->name = g_strdup(name);
+    profile_mark_owner(snapshot->profile);
     return snapshots_add(import->engine, snapshot, error);
 }
 

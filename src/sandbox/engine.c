@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/lock.h"
+#include "sandbox/governance.h"
 #include "sandbox/lifecycle/housekeeper.h"
 #include "sandbox/lifecycle/power.h"
 
@@ -93,7 +94,9 @@ Engine *engine_open(const char *home, AuditLog *audit, GError **error)
 
     engine.admission = admission_new(home, error);
     engine.depot = engine.admission ? depot_open(home, error) : NULL;
-    engine.images = engine.depot ? images_open(engine.depot, error) : NULL;
+    if (!engine.depot || !governance_open(&engine, error))
+        return NULL;
+    engine.images = images_open(engine.depot, error);
     engine.templates = engine.images ? templates_open(engine.depot, error) : NULL;
     if (!engine.templates || !load_all(&engine, SANDBOX_KIND, load_sandbox, error) ||
         !load_all(&engine, SNAPSHOT_KIND, load_snapshot, error))

@@ -1,10 +1,14 @@
-/* classification.h - a label for how sensitive a sandbox's content is. It can rise, never fall. */
+/* classification.h - a label for how sensitive a sandbox's content is. It can rise, never fall.
+ *
+ * The policy orders the levels. NULL is no label, which is below them all, and a level that the
+ * policy does not list is above them all. */
 #pragma once
 
-#include "base/error.h"
+#include "sandbox/engine.h"
 
-/* NULL is no label, which is below every level. */
-MUST_USE bool classification_check(const char *level, GError **error);
-const char *classification_higher(const char *a, const char *b);
+/* For a label that something has already. */
+MUST_USE bool classification_check_listed(Engine *engine, const char *level, GError **error);
+const char *classification_higher(Engine *engine, const char *a, const char *b);
 /* Whether a copy of something labelled `current` may be labelled `wanted` (NULL: the same). */
-MUST_USE bool classification_check_change(const char *current, const char *wanted, GError **error);
+MUST_USE bool classification_check_change(Engine *engine, const char *current, const char *wanted,
+                                          GError **error);

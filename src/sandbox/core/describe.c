@@ -35,8 +35,9 @@ json_t *sandbox_describe(Sandbox *sandbox)
     json_object_update_new(description, shape_to_json(&record->shape));
     json_object_set_new(description, "main", main_describe(sandbox));
 
-    static const char *const shown[] = { "image", "env", "lineage",        "workspace",
-                                         "live",  "kit", "classification", "labels" };
+    static const char *const shown[] = { "image",          "env",   "lineage",
+                                         "workspace",      "live",  "kit",
+                                         "classification", "owner", "labels" };
     json_object_set_new(description, "encrypted",
                         json_boolean(json_get_bool(record->profile, "encrypted")));
 
@@ -55,7 +56,7 @@ json_t *sandbox_inspect(Engine *engine, const char *name, const json_t *args, GE
 
 json_t *sandbox_list(Engine *engine, const char *name, const json_t *args, GError **error)
 {
-    g_autoptr(GPtrArray) sandboxes = engine_sandboxes(engine);
+    g_autoptr(GPtrArray) sandboxes = engine_visible_sandboxes(engine);
     json_t *list = json_array();
     for (unsigned i = 0; i < sandboxes->len; i++)
         json_array_append_new(list, sandbox_describe(g_ptr_array_index(sandboxes, i)));
@@ -73,7 +74,7 @@ json_t *sandbox_console(Engine *engine, const char *name, const json_t *args, GE
 
 json_t *engine_status(Engine *engine, const char *name, const json_t *args, GError **error)
 {
-    g_autoptr(GPtrArray) sandboxes = engine_sandboxes(engine);
+    g_autoptr(GPtrArray) sandboxes = engine_visible_sandboxes(engine);
     int running = 0;
     for (unsigned i = 0; i < sandboxes->len; i++) {
         g_autoptr(Record) record = sandbox_record(g_ptr_array_index(sandboxes, i));

@@ -53,7 +53,9 @@ Sandbox *sandbox_find(Engine *engine, const char *name, GError **error)
     if (engine->closing)
         return fail_null(error, "daemon.busy", "the daemon is stopping\nTry again in a moment.");
     Sandbox *sandbox = g_tree_lookup(engine->sandboxes, name);
-    return sandbox || fail_unknown(name, error) ? sandbox_ref(sandbox) : NULL;
+    return (sandbox && sandbox_is_visible(sandbox)) || fail_unknown(name, error)
+               ? sandbox_ref(sandbox)
+               : NULL;
 }
 
 const char *sandbox_name(const Sandbox *sandbox)
@@ -80,6 +82,12 @@ Record *sandbox_record(Sandbox *sandbox)
 {
     LOCK_SCOPE(&sandbox->lock);
     return record_ref(sandbox->record);
+}
+
+bool sandbox_is_visible(Sandbox *sandbox)
+{
+    g_autoptr(Record) record = sandbox_record(sandbox);
+    return profile_is_visible(record->profile);
 }
 
 json_t *sandbox_environment(Sandbox *sandbox)

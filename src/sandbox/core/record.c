@@ -1,6 +1,7 @@
 #include "sandbox/core/record.h"
 
 #include "crypto/random.h"
+#include "govern/caller.h"
 
 #define RECORD_VERSION 1
 #define ID_SIZE 16
@@ -153,6 +154,23 @@ Record *record_from_json(const Depot *depot, const json_t *object, GError **erro
     return record->disk && read_saved_machines(record, depot->layers, object, error)
                ? g_steal_pointer(&record)
                : NULL;
+}
+
+void profile_mark_owner(json_t *profile)
+{
+    const Caller *caller = caller_current();
+    if (!caller || g_strcmp0(json_get_string(profile, "owner"), caller->owner) == 0)
+        return;
+    json_object_del(profile, "owner");
+    if (*caller->owner)
+        json_object_set_new(profile, "owner", json_string(caller->owner));
+    if (caller->kind == CALLER_AGENT)
+        json_object_set_new(profile, "lineage", json_string(caller->lineage));
+}
+
+bool profile_is_visible(const json_t *profile)
+{
+    return caller_sees(caller_current(), json_get_string(profile, "owner"));
 }
 
 bool record_check_environment(const json_t *variables, GError **error)

@@ -16,7 +16,8 @@ typedef struct {
     int64_t created, expires; /* microseconds since 1970; 0 is never */
     char *parent;             /* the sandbox that it was forked from, or NULL */
     /* What a copy of the sandbox inherits:
-     * {image, env, lineage, has_workspace, workspace?, live?, kit?, classification?} */
+     * {image, env, lineage, has_workspace, workspace?, live?, kit?, classification?,
+     *  owner?, kit_signer?} */
     json_t *profile;
     SandboxState state;
     bool unapplied; /* while not running: whether it has, or may have, unapplied work */
@@ -43,6 +44,11 @@ bool record_has_sealed_checkpoint(const Record *record);
 
 json_t *record_to_json(const Record *record);
 Record *record_from_json(const Depot *depot, const json_t *object, GError **error);
+
+/* Marks a profile as caller_current()'s. What an agent makes joins the agent's lineage. */
+void profile_mark_owner(json_t *profile);
+/* Whether caller_current() may see a sandbox or snapshot with this profile. */
+bool profile_is_visible(const json_t *profile);
 
 const char *state_name(SandboxState state);
 

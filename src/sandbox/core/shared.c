@@ -3,6 +3,7 @@
 
 #include "base/lock.h"
 #include "machine/boot.h"
+#include "sandbox/core/conformity.h"
 #include "sandbox/core/state.h"
 
 bool engine_log(Engine *engine, const char *action, const char *target, const char *status,
@@ -13,7 +14,12 @@ bool engine_log(Engine *engine, const char *action, const char *target, const ch
     return audit_log_append(engine->audit, &event, NULL, error);
 }
 
-const Hypervisor *engine_hypervisor(Engine *engine, GError **error)
+Policy *engine_policy(Engine *engine)
+{
+    return governor_policy(engine->governor);
+}
+
+static const Hypervisor *find_hypervisor(Engine *engine, GError **error)
 {
     LOCK_SCOPE(&engine->hypervisor_lock);
     if (engine->hypervisor && hypervisor_is_current(engine->hypervisor))
@@ -28,6 +34,12 @@ const Hypervisor *engine_hypervisor(Engine *engine, GError **error)
             g_slist_prepend(engine->retired_hypervisors, engine->hypervisor);
     g_atomic_pointer_set(&engine->hypervisor, found);
     return g_steal_pointer(&found);
+}
+
+const Hypervisor *engine_hypervisor(Engine *engine, GError **error)
+{
+    const Hypervisor *hypervisor = find_hypervisor(engine, error);
+    return hypervisor && conformity_check_hypervisor(engine, hypervisor, error) ? hypervisor : NULL;
 }
 
 void engine_ring(Engine *engine)
@@ -63,12 +75,31 @@ GPtrArray *engine_snapshots(Engine *engine)
     return values_of(engine, engine->snapshots, (GDestroyNotify)snapshot_unref);
 }
 
+GPtrArray *engine_visible_sandboxes(Engine *engine)
+{
+    GPtrArray *sandboxes = engine_sandboxes(engine);
+    for (unsigned i = sandboxes->len; i-- > 0;)
+        if (!sandbox_is_visible(g_ptr_array_index(sandboxes, i)))
+            g_ptr_array_remove_index(sandboxes, i);
+    return sandboxes;
+}
+
+GPtrArray *engine_visible_snapshots(Engine *engine)
+{
+    GPtrArray *snapshots = engine_snapshots(engine);
+    for (unsigned i = snapshots->len; i-- > 0;)
+        if (!profile_is_visible(((Snapshot *)g_ptr_array_index(snapshots, i))->profile))
+            g_ptr_array_remove_index(snapshots, i);
+    return snapshots;
+}
+
 Snapshot *engine_find_snapshot(Engine *engine, const char *name, GError **error)
 {
     LOCK_SCOPE(&engine->lock);
-    Snapshot *snapshot = snapshot_ref(g_tree_lookup(engine->snapshots, name));
-    if (!snapshot)
-        fail(error, "snapshot.not_found",
-             "there is no snapshot named '%.80s'\nRun `kosa8 snapshot ls` to see them.", name);
-    return snapshot;
+    Snapshot *snapshot = g_tree_lookup(engine->snapshots, name);
+    if (snapshot && profile_is_visible(snapshot->profile))
+        return snapshot_ref(snapshot);
+    return fail_null(error, "snapshot.not_found",
+                     "there is no snapshot named '%.80s'\nRun `kosa8 snapshot ls` to see them.",
+                     name);
 }

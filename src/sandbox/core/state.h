@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include "govern/caller.h"
+#include "govern/governor.h"
 #include "image/image.h"
 #include "machine/template.h"
 #include "sandbox/core/record.h"
@@ -19,6 +21,7 @@ struct Engine {
     char *home;
     AuditLog *audit;
     Depot *depot;
+    Governor *governor;
     Images *images;
     Templates *templates;
     Admission *admission;
@@ -64,6 +67,9 @@ uint64_t engine_collect(Engine *engine);
 GPtrArray *engine_sandboxes(Engine *engine);
 /* Of Snapshot, by name. */
 GPtrArray *engine_snapshots(Engine *engine);
+/* Those that caller_current() may see. Finding one by name keeps to them too. */
+GPtrArray *engine_visible_sandboxes(Engine *engine);
+GPtrArray *engine_visible_snapshots(Engine *engine);
 Snapshot *engine_find_snapshot(Engine *engine, const char *name, GError **error);
 /* Logs what kosa8 does by itself. Takes `detail`, which may be NULL. */
 bool engine_log(Engine *engine, const char *action, const char *target, const char *status,
@@ -73,6 +79,7 @@ bool engine_log(Engine *engine, const char *action, const char *target, const ch
 Sandbox *sandbox_new(Engine *engine, const char *name, Record *record, const json_t *network,
                      const json_t *ports, GError **error);
 Record *sandbox_record(Sandbox *sandbox);
+bool sandbox_is_visible(Sandbox *sandbox);
 /* What is stored for it, with `record` in place of its own. */
 json_t *sandbox_to_json(Sandbox *sandbox, const Record *record);
 json_t *sandbox_describe(Sandbox *sandbox);

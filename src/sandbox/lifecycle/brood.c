@@ -2,6 +2,7 @@
 
 #include "base/lock.h"
 #include "base/text.h"
+#include "sandbox/core/conformity.h"
 #include "sandbox/events.h"
 #include "sandbox/lifecycle/power.h"
 
@@ -53,7 +54,8 @@ static bool reserve(Engine *engine, const char *name, GError **error)
 HeldSandbox *brood_add(Brood *brood, const char *name, Record *record, const json_t *network,
                        const json_t *ports, GError **error)
 {
-    if (!text_check_name("sandbox name", name, error))
+    if (!text_check_name("sandbox name", name, error) ||
+        !conformity_admit(brood->engine, record->profile, network, error))
         return NULL;
     g_autoptr(Sandbox) sandbox = sandbox_new(brood->engine, name, record, network, ports, error);
     if (!sandbox || !reserve(brood->engine, name, error))

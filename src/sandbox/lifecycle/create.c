@@ -2,6 +2,7 @@
 #include "crypto/random.h"
 #include "sandbox/core/at_rest.h"
 #include "sandbox/core/classification.h"
+#include "sandbox/core/conformity.h"
 #include "sandbox/lifecycle/brood.h"
 #include "sandbox/lifecycle/expiry.h"
 #include "sandbox/lifecycle/live.h"
@@ -26,6 +27,7 @@ static const Field fields[] = {
     { "workspace", FIELD_STRING },
     { "live", FIELD_STRING },
     { "kit", FIELD_STRING },
+    { "kit_proof", FIELD_OBJECT },
     { "from", FIELD_STRING },
     { "ttl_ms", FIELD_INTEGER },
     { "fresh_boot", FIELD_BOOLEAN },
@@ -45,10 +47,10 @@ static const json_t *given(const json_t *args, const char *key)
 }
 
 /* Lays what the request says over a profile. */
-static bool amend_profile(json_t *profile, const json_t *args, GError **error)
+static bool amend_profile(Engine *engine, json_t *profile, const json_t *args, GError **error)
 {
     static const char *const labels[] = { "image", "workspace", "kit", "classification" };
-    if (!classification_check_change(json_get_string(profile, "classification"),
+    if (!classification_check_change(engine, json_get_string(profile, "classification"),
                                      json_get_string(args, "classification"), error))
         return false;
     for (size_t i = 0; i < G_N_ELEMENTS(labels); i++) {
@@ -59,6 +61,7 @@ static bool amend_profile(json_t *profile, const json_t *args, GError **error)
         if (value)
             json_object_set_new(profile, labels[i], json_string(value));
     }
+    conformity_note_kit(engine, profile, args);
     json_t *variables = json_object_get(profile, "env");
     if (given(args, "env"))
         json_object_update_new(variables, json_deep_copy(given(args, "env")));
@@ -70,7 +73,7 @@ static HeldSandbox *conceive(Brood *brood, json_t *profile, const json_t *networ
                              const json_t *args, GError **error)
 {
     g_autoptr(Record) record = record_new(profile);
-    if (!network || !amend_profile(record->profile, args, error) ||
+    if (!network || !amend_profile(brood->engine, record->profile, args, error) ||
         !at_rest_settle(brood->engine, record->profile, json_get_bool(args, "encrypt"), error) ||
         !expiry_read(args, record, error))
         return NULL;
@@ -151,7 +154,9 @@ static json_t *create_from_image(Brood *brood, const json_t *args, GError **erro
                          "--disk-only needs a snapshot\nAdd --from SNAPSHOT.");
     if (!shape_read(args, &shape, error))
         return NULL;
-    g_autoptr(json_t) network = network_settle(given(args, "network"), error);
+    g_autoptr(json_t) usual = conformity_default_network(engine);
+    g_autoptr(json_t) network =
+        network_settle(given(args, "network") ? given(args, "network") : usual, error);
     json_t *profile = network ? first_profile(engine, args, error) : NULL;
     HeldSandbox *sandbox = profile ? conceive(brood, profile, network, args, error) : NULL;
     if (!sandbox ||

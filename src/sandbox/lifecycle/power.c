@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/lock.h"
 #include "sandbox/core/at_rest.h"
+#include "sandbox/core/conformity.h"
 #include "sandbox/core/wipe.h"
 #include "sandbox/events.h"
 #include "sandbox/lifecycle/live.h"
@@ -17,9 +18,14 @@ static Instance *restore_machine(HeldSandbox *sandbox, RestoreOptions *options, 
 {
     Engine *engine = sandbox->engine;
     const char *live = json_get_string(sandbox->record->profile, "live");
-    auto_fd share = live ? live_open(live, engine->home, NULL, error) : -1;
+    g_autofree char *real = NULL;
+    auto_fd share = live ? live_open(live, engine->home, &real, error) : -1;
     if (live && share < 0)
         return NULL;
+    /* It was granted as a real path, and another sandbox may have put a link there since. */
+    if (live && !g_str_equal(real, live))
+        return fail_null(error, "share.denied",
+                         "cannot share %s: it now leads to %s\nPut the folder back.", live, real);
     g_autofree char *opened = live ? g_strdup_printf("/proc/self/fd/%d", share) : NULL;
     options->share = opened;
     bool replacing = sandbox->instance && sandbox->instance->memory >= options->saved->shape.memory;
@@ -122,6 +128,8 @@ static bool same_folder(const Disk *a, const Disk *b)
 
 bool power_on(HeldSandbox *sandbox, Record *record, const PowerOn *how, GError **error)
 {
+    if (!conformity_check_sandbox(sandbox, record->profile, error))
+        return false;
     g_autoptr(Disk) old_disk = disk_ref(sandbox->record->disk);
     record_set_state(record, STATE_RUNNING, NULL);
     Instance *instance = at_rest_settle(sandbox->engine, record->profile, false, error) &&

@@ -1,6 +1,6 @@
 #include "sandbox/network/operations.h"
 
-#include "sandbox/sandbox.h"
+#include "sandbox/core/conformity.h"
 
 json_t *sandbox_egress(Engine *engine, const char *name, const json_t *args, GError **error)
 {
@@ -11,7 +11,7 @@ json_t *sandbox_egress(Engine *engine, const char *name, const json_t *args, GEr
 json_t *sandbox_change_egress(Engine *engine, const char *name, const json_t *args, GError **error)
 {
     g_autoptr(Sandbox) sandbox = sandbox_find(engine, name, error);
-    if (!sandbox)
+    if (!sandbox || !conformity_check_egress(engine, args, error))
         return NULL;
     Network *network = sandbox_network(sandbox);
     g_autoptr(Channel) channel = sandbox_channel(sandbox, NULL);

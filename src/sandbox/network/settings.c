@@ -2,6 +2,7 @@
 
 #include "crypto/random.h"
 #include "egress/authority.h"
+#include "egress/cover.h"
 #include "sandbox/network.h"
 
 #define PLACEHOLDER_RANDOM_BYTES 24
@@ -53,6 +54,24 @@ static bool lists_rule(const json_t *settings, const char *key, const char *text
     return g_strv_contains((const char *const *)rules, text);
 }
 
+/* What else a rule may stand for: --egress any, a secret's upstream, or the proxy. */
+static bool revoke_other(json_t *settings, const char *text)
+{
+    if (g_str_equal(text, EGRESS_ANY_WORD) &&
+        g_str_equal(json_get_string(settings, "egress"), EGRESS_ANY_WORD))
+        return json_object_set_new(settings, "egress", json_string("deny")) == 0;
+    json_t *routes = json_object_get(settings, "routes");
+    size_t count = json_array_size(routes);
+    for (size_t i = count; i-- > 0;) {
+        g_autofree char *rule = egress_rule_of_route(json_array_get(routes, i));
+        if (g_str_equal(rule, text))
+            json_array_remove(routes, i);
+    }
+    g_autofree char *proxy = egress_rule_of_proxy(json_object_get(settings, "proxy"));
+    return json_array_size(routes) < count ||
+           (g_str_equal(proxy, text) && json_object_del(settings, "proxy") == 0);
+}
+
 static bool revoke_rules(json_t *settings, const json_t *before, const json_t *change,
                          GError **error)
 {
@@ -63,7 +82,8 @@ static bool revoke_rules(json_t *settings, const json_t *before, const json_t *c
             return false;
         remove_rule(json_object_get(settings, "allow"), rule.text);
         remove_rule(json_object_get(settings, "downloads"), rule.text);
-        if (!lists_rule(before, "allow", rule.text) && !lists_rule(before, "downloads", rule.text))
+        if (!lists_rule(before, "allow", rule.text) &&
+            !lists_rule(before, "downloads", rule.text) && !revoke_other(settings, rule.text))
             return fail(
                 error, "egress.not_found",
                 "the sandbox has no rule '%s'\n'kosa8 sandbox egress SANDBOX' lists its rules.",

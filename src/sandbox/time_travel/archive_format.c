@@ -4,7 +4,6 @@
 #include "base/writer.h"
 #include "crypto/digest.h"
 #include "crypto/random.h"
-#include "sandbox/core/classification.h"
 #include "sandbox/core/record.h"
 #include "sandbox/network.h"
 
@@ -112,11 +111,12 @@ Snapshot *archive_read_header(LayerStore *store, Reader header, GError **error)
         claimed->network ? network_settings_from_import(claimed->network, NULL) : NULL;
 
     const json_t *profile = snapshot->profile;
+    const char *level = json_get_string(profile, "classification");
     if (!profile || !snapshot->network || !text_check_name("name", snapshot->sandbox, NULL) ||
         strlen(json_get_string(profile, "image")) > LABEL_MAX ||
         !record_check_environment(json_object_get(profile, "env"), NULL) ||
-        !classification_check(json_get_string(profile, "classification"), NULL) ||
-        snapshot->manifest->memory->len == 0 || snapshot->manifest->disk->len == 0) {
+        (level && !text_check_name("level", level, NULL)) || snapshot->manifest->memory->len == 0 ||
+        snapshot->manifest->disk->len == 0) {
         archive_fail(error, "its description is not valid");
         return NULL;
     }

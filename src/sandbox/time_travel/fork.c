@@ -85,8 +85,8 @@ static Snapshot *prepare(Brood *brood, const char *name, const json_t *args, boo
                          CLONES_MAX);
     const Record *record = parent->record;
     const char *level = json_get_string(args, "classification");
-    if (!classification_check_change(json_get_string(record->profile, "classification"), level,
-                                     error) ||
+    if (!classification_check_change(
+            brood->engine, json_get_string(record->profile, "classification"), level, error) ||
         !admission_check_memory(brood->engine->admission,
                                 (MemoryNeed){ (unsigned)count, record->shape.memory }, error) ||
         !add_clones(brood, parent, (unsigned)count, level, error))

@@ -45,19 +45,25 @@ Snapshot *moment_take_whole(HeldSandbox *sandbox, Capture capture, GError **erro
     if (!snapshot || !moment_keep(sandbox, record, error))
         return NULL;
     snapshot->network = network_settings(sandbox->network);
+    profile_mark_owner(snapshot->profile);
     return g_steal_pointer(&snapshot);
 }
 
 /* The sandbox keeps its own settings. These are the ones that describe what is on its disk. */
-static void inherit_labels(json_t *profile, const json_t *from)
+static void inherit_labels(Engine *engine, json_t *profile, const json_t *from)
 {
-    const char *level = classification_higher(json_get_string(profile, "classification"),
+    const char *level = classification_higher(engine, json_get_string(profile, "classification"),
                                               json_get_string(from, "classification"));
     if (level)
         json_object_set_new(profile, "classification", json_string(level));
     if (at_rest_encrypts(from))
         json_object_set_new(profile, "encrypted", json_true());
     json_object_set_new(profile, "image", json_deep_copy(json_object_get(from, "image")));
+    if (json_get_string(from, "kit")) {
+        json_object_set_new(profile, "kit", json_string(json_get_string(from, "kit")));
+        json_object_set_new(profile, "kit_signer",
+                            json_pack("s?", json_get_string(from, "kit_signer")));
+    }
     json_object_set_new(profile, "has_workspace",
                         json_boolean(json_get_bool(from, "has_workspace")));
 }
@@ -94,7 +100,7 @@ json_t *moment_return_to(HeldSandbox *sandbox, const Snapshot *snapshot, const j
     if (!snapshot_check_seal(snapshot, sandbox->engine->home, error))
         return NULL;
     g_autoptr(Record) record = record_copy(sandbox->record);
-    inherit_labels(record->profile, snapshot->profile);
+    inherit_labels(sandbox->engine, record->profile, snapshot->profile);
     PowerOn how = { .saved = snapshot->manifest,
                     .disk_only = json_get_bool(args, "disk_only"),
 

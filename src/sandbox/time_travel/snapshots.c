@@ -101,7 +101,7 @@ json_t *snapshot_create(Engine *engine, const char *unused, const json_t *args, 
 
 json_t *snapshot_list(Engine *engine, const char *name, const json_t *args, GError **error)
 {
-    g_autoptr(GPtrArray) snapshots = engine_snapshots(engine);
+    g_autoptr(GPtrArray) snapshots = engine_visible_snapshots(engine);
     json_t *list = json_array();
     for (unsigned i = 0; i < snapshots->len; i++)
         json_array_append_new(list, describe_snapshot(g_ptr_array_index(snapshots, i)));
