@@ -27,7 +27,7 @@ add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'c')
 src = include_directories('src')
 libraries = [dependency('threads')]
 foreach name : ['glib-2.0', 'jansson', 'libcrypto', 'libssl', 'libseccomp', 'sqlite3', 'yaml-0.1',
-                'slirp', 'zlib', 'libpcre2-8', 'libnghttp2', 'libprotobuf-c']
+                'p11-kit-1', 'slirp', 'zlib', 'libpcre2-8', 'libnghttp2', 'libprotobuf-c']
   libraries += dependency(name, include_type: 'system')
 endforeach
 

@@ -1,4 +1,5 @@
 /* checkpoint.c - checkpoint, checkpoints, rewind and fork. */
+#include "cli/approval.h"
 #include "cli/client.h"
 #include "cli/commands.h"
 #include "cli/print.h"
@@ -79,7 +80,7 @@ static bool run_rewind(Invocation *call, GError **error)
     if (!command_parse(call, options, 1, 1, error) || !args_set_text(args, "to", to, error))
         return false;
     const char *name = call->args[0];
-    if (!yes && can_confirm() &&
+    if (!yes && can_confirm() && !approval_is_rehearsal() &&
         !confirm("Rewind %s to %s, and lose all that it did since?", name,
                  to ? to : "its latest checkpoint"))
         return fail(error, "rewind.denied", "%s was left as it is", name);
@@ -102,6 +103,7 @@ const Command rewind_command = {
     .usage = "[OPTIONS] SANDBOX",
     .example = "kosa8 rewind work --to tests-pass",
     .run = run_rewind,
+    .gated = true,
     .reports = true,
 };
 
@@ -137,5 +139,6 @@ const Command fork_command = {
     .usage = "[OPTIONS] SANDBOX",
     .example = "kosa8 fork work -n 4",
     .run = run_fork,
+    .gated = true,
     .reports = true,
 };

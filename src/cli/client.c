@@ -1,6 +1,7 @@
 #include "cli/client.h"
 
 #include "base/fd.h"
+#include "cli/approval.h"
 #include "cli/launch.h"
 #include "cli/print.h"
 
@@ -20,17 +21,21 @@ static void show_notice(void *unused, const char *notice)
 }
 
 /* An empty token is refused, not left out: the script that failed to set it meant to have one. */
-static const ApiClient *daemon_client(void)
+static bool prepare(ApiClient *ret, const char *method, const char *path, const json_t *args,
+                    GError **error)
 {
-    static _Thread_local ApiClient client = { .connect = connect_to_daemon, .notify = show_notice };
     const char *token = client_token();
-    client.token = token && !*token ? "empty" : token;
-    return &client;
+    *ret = (ApiClient){ .connect = connect_to_daemon, .notify = show_notice };
+    ret->token = token && !*token ? "empty" : token;
+    return approval_admit_call(ret, method, path, args, error);
 }
 
 json_t *client_call(const char *method, const char *path, const json_t *args, GError **error)
 {
-    return api_call(daemon_client(), method, path, args, error);
+    ApiClient client;
+    if (!prepare(&client, method, path, args, error))
+        return NULL;
+    return api_call(&client, method, path, args, error);
 }
 
 json_t *client_call_sandbox(const char *method, const char *name, const char *suffix,
@@ -44,7 +49,10 @@ json_t *client_call_sandbox(const char *method, const char *name, const char *su
 json_t *client_send_bytes(const char *method, const char *path, const void *bytes, size_t size,
                           GError **error)
 {
-    return api_send_bytes(daemon_client(), method, path, bytes, size, error);
+    ApiClient client;
+    if (!prepare(&client, method, path, NULL, error))
+        return NULL;
+    return api_send_bytes(&client, method, path, bytes, size, error);
 }
 
 static ssize_t read_file(void *fd, void *bytes, size_t capacity, GError **error)
@@ -57,12 +65,18 @@ static ssize_t read_file(void *fd, void *bytes, size_t capacity, GError **error)
 
 json_t *client_send_file(const char *method, const char *path, int fd, GError **error)
 {
-    return api_send_stream(daemon_client(), method, path, read_file, &fd, error);
+    ApiClient client;
+    if (!prepare(&client, method, path, NULL, error))
+        return NULL;
+    return api_send_stream(&client, method, path, read_file, &fd, error);
 }
 
 GBytes *client_fetch_bytes(const char *path, const json_t *args, size_t max_size, GError **error)
 {
-    return api_fetch_bytes(daemon_client(), path, args, max_size, error);
+    ApiClient client;
+    if (!prepare(&client, "GET", path, args, error))
+        return NULL;
+    return api_fetch_bytes(&client, path, args, max_size, error);
 }
 
 static bool write_file(void *fd, const void *bytes, size_t size, GError **error)
@@ -73,10 +87,16 @@ static bool write_file(void *fd, const void *bytes, size_t size, GError **error)
 
 bool client_fetch_file(const char *path, const json_t *args, int fd, GError **error)
 {
-    return api_fetch_stream(daemon_client(), "GET", path, args, write_file, &fd, error);
+    ApiClient client;
+    if (!prepare(&client, "GET", path, args, error))
+        return false;
+    return api_fetch_stream(&client, "GET", path, args, write_file, &fd, error);
 }
 
 int client_upgrade(const char *path, const json_t *args, GError **error)
 {
-    return api_upgrade(daemon_client(), path, args, error);
+    ApiClient client;
+    if (!prepare(&client, "POST", path, args, error))
+        return -1;
+    return api_upgrade(&client, path, args, error);
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/text.h"
+#include "cli/approval.h"
 #include "cli/help.h"
 
 typedef struct {
@@ -162,6 +163,8 @@ bool command_parse_tables(Invocation *call, const Option *const *tables, size_t 
     };
     for (; *tables; tables++)
         add_options(&parser, *tables);
+    if (call->command->gated)
+        add_options(&parser, approval_options);
     add_options(&parser, call->command->reports ? &common[0] : &common[1]);
 
     if (!take_words(&parser, min_args, max_args, error))
@@ -174,7 +177,7 @@ bool command_parse_tables(Invocation *call, const Option *const *tables, size_t 
         return command_misused(call, error, "an argument is missing");
     if (call->arg_count > max_args)
         return command_misused(call, error, "unexpected argument \"%s\"", call->args[max_args]);
-    return true;
+    return !call->command->gated || approval_begin(call, error);
 }
 
 bool command_parse(Invocation *call, const Option *options, size_t min_args, size_t max_args,

@@ -37,6 +37,7 @@ struct Command {
     bool (*run)(Invocation *call, GError **error);
     const Command *const *subcommands; /* in place of `run`; ends with NULL */
     bool reports;                      /* takes --json */
+    bool gated;                        /* takes --request-approval and --approval */
     /* All after "--", or from the first word beyond `max_args`, is `guest_argv`, and our own
      * failure is status 125 and not 1. */
     bool runs_guest_command;

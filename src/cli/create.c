@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/text.h"
+#include "cli/approval.h"
 #include "cli/commands.h"
 #include "cli/port.h"
 #include "cli/print.h"
@@ -120,6 +121,10 @@ static json_t *new_request(const CreateOptions *options, GError **error)
     set_number(request, "ttl_ms", (uint64_t)options->ttl_ms, 0);
     args_set_flag(request, "fresh_boot", options->fresh_boot);
     args_set_flag(request, "encrypt", options->encrypt);
+    args_set_flag(request, "temporary", options->temporary);
+    if (options->argv)
+        approval_state_purpose(request,
+                               json_pack("{so}", "argv", json_from_strings(options->argv)));
     args_set_flag(request, "disk_only", options->disk_only);
     if (!args_set_text(request, "name", options->name, error) ||
         !args_set_text(request, "image", options->image, error) ||
@@ -207,5 +212,6 @@ const Command create_command = {
     .usage = "[OPTIONS] [SANDBOX]",
     .example = "kosa8 create work --workspace . --egress-allow @npm",
     .run = run_create,
+    .gated = true,
     .reports = true,
 };

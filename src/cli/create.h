@@ -15,6 +15,10 @@ typedef struct {
     bool no_workspace, live;
     const char *const *copy, *const *exclude;
     NetworkOptions network;
+
+    /* Set by `run`, for the approvers: it will be removed, and this will be run in it. */
+    bool temporary;
+    const char *const *argv;
 } CreateOptions;
 
 /* As command_parse(), with the shared options after the command's `own`. */

@@ -8,6 +8,7 @@
 #include "base/fd.h"
 #include "base/text.h"
 #include "channel/wire/tree.h"
+#include "cli/approval.h"
 #include "cli/census.h"
 #include "cli/client.h"
 #include "cli/command.h"
@@ -175,7 +176,12 @@ static bool detonate(Detonation *d, GError **error)
     g_autoptr(json_t) request =
         json_pack("{ss* s{ss}}", "image", d->image, "network", "egress", "fakenet");
     if (!d->keep)
-        json_object_set_new(request, "ttl_ms", json_integer(d->timeout_ms + SPARE_LIFETIME_MS));
+        json_object_update_new(request, json_pack("{sI sb}", "ttl_ms",
+                                                  (json_int_t)d->timeout_ms + SPARE_LIFETIME_MS,
+                                                  "temporary", true));
+    approval_state_purpose(request, json_pack("{sO ss* so}", "sha256",
+                                              json_object_get(d->report, "sha256"), "user", d->user,
+                                              "arguments", json_from_strings(d->arguments)));
     g_autoptr(json_t) sandbox = provisional_make("/v1/sandboxes", request, error);
     if (sandbox) {
         d->sandbox = json_get_string(sandbox, "name");
@@ -310,5 +316,6 @@ const Command detonate_command = {
     .example = "kosa8 detonate install.sh\n"
                "kosa8 detonate --timeout 2m -u root --json suspect.bin",
     .run = run_detonate,
+    .gated = true,
     .reports = true,
 };

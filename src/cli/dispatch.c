@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "cli/approval.h"
 #include "cli/help.h"
 #include "cli/print.h"
 
@@ -54,6 +55,11 @@ static int invoke(const Command *command, const char *path, const char *const *w
     Invocation call = { .command = command, .path = path, .words = words, .owned = owned };
     g_autoptr(GError) error = NULL;
     bool done = command->run(&call, &error);
+    if (approval_is_rehearsal() && call.exit_status == 0 &&
+        (done || approval_was_rehearsed(error))) {
+        g_clear_error(&error);
+        done = approval_finish(&call, &error);
+    }
     if (done && (fflush(stdout) != 0 || ferror(stdout)))
         done = fail_errno(&error, "cannot write to standard output");
     if (done)

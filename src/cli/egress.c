@@ -155,5 +155,6 @@ const Command egress_command = {
     .example = "kosa8 sandbox egress dev\n"
                "kosa8 sandbox egress dev --allow example.com --revoke '*.example.org'",
     .run = run_egress,
+    .gated = true,
     .reports = true,
 };

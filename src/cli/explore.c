@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
+#include "cli/approval.h"
 #include "cli/client.h"
 #include "cli/commands.h"
 #include "cli/print.h"
@@ -241,7 +242,9 @@ static bool run_explore(Invocation *call, GError **error)
             return command_misused(call, error, "a command is empty, or is not UTF-8 text");
     }
 
-    g_autoptr(json_t) args = json_pack("{s:I}", "count", (json_int_t)count);
+    g_autoptr(json_t) args = json_pack("{s:I, s:b}", "count", (json_int_t)count, "temporary", true);
+    approval_state_purpose(
+        args, json_pack("{s:o, s:s*}", "try", json_from_strings(tries), "check", race.check));
     args_set_flag(args, "keep_secrets", keep_secrets);
     g_autofree char *path = client_path("/v1/sandboxes/%s/fork", call->args[0]);
     g_autoptr(json_t) forked = provisional_make(path, args, error);
@@ -258,5 +261,6 @@ const Command explore_command = {
     .usage = "SANDBOX --try COMMAND --try COMMAND... [OPTIONS]",
     .example = "kosa8 explore work --try 'git merge a' --try 'git merge b' --check 'make test'",
     .run = run_explore,
+    .gated = true,
     .reports = true,
 };

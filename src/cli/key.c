@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/print.h"
+#include "crypto/key_card.h"
 
 #define PASSPHRASE_VARIABLE "KOSA8_KEY_PASSPHRASE"
 #define PASSPHRASE_CAPACITY 1024
@@ -20,12 +21,13 @@ static bool get_passphrase(const char *path, bool twice, char *ret, size_t capac
                     capacity - 1);
     if (!can_confirm())
         return fail(error, "passphrase.required",
-                    "%s needs a passphrase, and there is no terminal to ask at\n"
+                    "%s needs a passphrase or PIN, and there is no terminal to ask at\n"
                     "Set " PASSPHRASE_VARIABLE ".",
                     path);
 
     g_autofree char *name = text_escape(path, -1);
-    g_autofree char *prompt = g_strdup_printf("Passphrase for %s: ", name);
+    g_autofree char *prompt =
+        g_strdup_printf("%s for %s: ", twice ? "Passphrase" : "Passphrase or PIN", name);
     return EVP_read_pw_string(ret, (int)capacity - 1, prompt, twice) == 0 ||
            fail(error, "passphrase.required", "%s\nTry again.",
                 twice ? "the same passphrase was not typed twice" : "no passphrase was typed");
@@ -38,7 +40,8 @@ static bool ask_once(const char *path, char *ret, size_t capacity, GError **erro
 
 Key *cli_open_private_key(const char *path, GError **error)
 {
-    return key_load_private(path, ask_once, error);
+    return key_is_card_uri(path) ? key_open_card(path, ask_once, error)
+                                 : key_load_private(path, ask_once, error);
 }
 
 static bool save_with_passphrase(const Key *key, const char *path, GError **error)
@@ -102,10 +105,41 @@ static const Command new_command = {
     .reports = true,
 };
 
+static bool run_show(Invocation *call, GError **error)
+{
+    if (!command_parse(call, NULL, 1, 1, error))
+        return false;
+    const char *name = call->args[0];
+    g_autoptr(Key) key = g_str_has_suffix(name, ".pub") && !key_is_card_uri(name)
+                             ? key_load_public(name, error)
+                             : cli_open_private_key(name, error);
+    if (!key)
+        return false;
+    g_autofree char *pem = key_public_pem(key);
+    g_autoptr(json_t) result =
+        json_pack("{ss ss ss}", "id", key_id(key), "type", key_type_name(key), "public_key", pem);
+    if (call->json) {
+        print_json(result);
+        return true;
+    }
+    print_notice("the %s key %s", key_type_name(key), key_id(key));
+    fputs(pem, stdout);
+    return true;
+}
+
+static const Command show_command = {
+    .name = "show",
+    .summary = "Print a key's ID and public half, from a file or a smart card",
+    .usage = "[OPTIONS] KEY",
+    .example = "kosa8 key show 'pkcs11:token=my-card;object=signing' > card.pub",
+    .run = run_show,
+    .reports = true,
+};
+
 const Command key_command = {
     .name = "key",
-    .summary = "Make signing keys",
+    .summary = "Make and show signing keys",
     .usage = "COMMAND",
     .example = "kosa8 key new team.key",
-    .subcommands = (const Command *const[]){ &new_command, NULL },
+    .subcommands = (const Command *const[]){ &new_command, &show_command, NULL },
 };

@@ -3,5 +3,6 @@
 
 #include "crypto/key.h"
 
-/* If it has a passphrase, that comes from $KOSA8_KEY_PASSPHRASE or else the terminal. */
+/* A PEM file, or a pkcs11: URI. A passphrase or PIN comes from $KOSA8_KEY_PASSPHRASE or else the
+ * terminal. */
 Key *cli_open_private_key(const char *path, GError **error);

@@ -197,6 +197,7 @@ const Command rm_command = {
     .usage = "[OPTIONS] SANDBOX...",
     .example = "kosa8 rm work\nkosa8 rm -f $(kosa8 ls -q)",
     .run = run_rm,
+    .gated = true,
     .reports = true,
 };
 
@@ -222,5 +223,6 @@ const Command ttl_command = {
     .usage = "SANDBOX DURATION|off",
     .example = "kosa8 ttl work 2h",
     .run = run_ttl,
+    .gated = true,
     .reports = true,
 };

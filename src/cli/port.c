@@ -128,5 +128,6 @@ const Command port_command = {
                "kosa8 sandbox port dev add 0:5432\n"
                "kosa8 sandbox port dev rm 8080",
     .run = run_port,
+    .gated = true,
     .reports = true,
 };

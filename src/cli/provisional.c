@@ -36,7 +36,7 @@ static void note_signal(int number)
 
 static void remove_all(void)
 {
-    g_autoptr(json_t) args = json_pack("{s:b}", "force", true);
+    g_autoptr(json_t) args = json_pack("{s:b, s:b}", "force", true, "clean_up", true);
     for (size_t i = 0; i < state.names->len; i++) {
         const char *name = state.names->pdata[i];
         g_autoptr(GError) error = NULL;

@@ -1,5 +1,6 @@
 #include "cli/report.h"
 
+#include "cli/approval.h"
 #include "cli/client.h"
 #include "cli/print.h"
 
@@ -58,6 +59,8 @@ static void act_on_each(Invocation *call, NamedAction *action, const json_t *arg
     for (const char *const *name = call->args; *name; name++) {
         g_autoptr(GError) failure = NULL;
         g_autoptr(json_t) result = action(*name, args, &failure);
+        if (approval_was_rehearsed(failure))
+            continue;
         if (!result) {
             print_error(failure);
             call->exit_status = MAX(call->exit_status, exit_status_for(call->command, failure));

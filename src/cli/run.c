@@ -25,7 +25,8 @@ static void remove_unless_it_has_work(const json_t *sandbox)
 {
     const char *name = json_get_string(sandbox, "name");
     g_autoptr(GError) error = NULL;
-    g_autoptr(json_t) result = client_call_sandbox("DELETE", name, "", NULL, &error);
+    g_autoptr(json_t) args = json_pack("{s:b}", "clean_up", true);
+    g_autoptr(json_t) result = client_call_sandbox("DELETE", name, "", args, &error);
     if (result || error_is(error, "sandbox.not_found"))
         return;
     if (error_is(error, "workspace.conflict")) {
@@ -71,6 +72,8 @@ static bool run_run(Invocation *call, GError **error)
         return command_misused(call, error, "--rm cannot go with --detach; use --ttl");
     if (!options.workspace && !options.no_workspace && !options.from)
         options.workspace = ".";
+    options.temporary = remove;
+    options.argv = call->guest_argv;
 
     g_autoptr(Kit) kit = NULL;
     g_autoptr(json_t) sandbox = create_sandbox(&options, &kit, error);
@@ -103,5 +106,6 @@ const Command run_command = {
     .example = "kosa8 run --kit claude -- -p \"fix the test\"\n"
                "kosa8 run --rm --egress-allow @npm -- npm test",
     .run = run_run,
+    .gated = true,
     .runs_guest_command = true,
 };

@@ -1,5 +1,6 @@
 #include "cli/secret.h"
 
+#include "cli/approval.h"
 #include "cli/client.h"
 #include "cli/network/host.h"
 #include "cli/print.h"
@@ -102,10 +103,12 @@ static bool run_secret(Invocation *call, GError **error)
     if (!g_str_equal(verb, "set") || call->arg_count < 3)
         return command_misused(call, error, "give 'ls', or 'set' and the name of a variable");
 
-    for (const char *const *name = &call->args[2]; *name; name++)
-        if (!secret_send(call->args[0], *name, error))
+    for (const char *const *name = &call->args[2]; *name; name++) {
+        if (!secret_send(call->args[0], *name, error) && !approval_was_rehearsed(*error))
             return false;
-    return !call->json || list_secrets(call, error);
+        g_clear_error(error);
+    }
+    return !call->json || approval_is_rehearsal() || list_secrets(call, error);
 }
 
 const Command secret_command = {
@@ -115,5 +118,6 @@ const Command secret_command = {
     .example = "kosa8 sandbox secret dev ls\nGIT_TOKEN=$(cat new-token) kosa8 sandbox secret dev "
                "set GIT_TOKEN",
     .run = run_secret,
+    .gated = true,
     .reports = true,
 };

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "cli/approval.h"
 #include "cli/client.h"
 #include "cli/commands.h"
 #include "cli/network.h"
@@ -108,7 +109,7 @@ static json_t *restore(const char *snapshot, const char *name, const RestoreOpti
     }
     if (!existing || !args_set_text(args, "snapshot", snapshot, error))
         return NULL;
-    if (!options->yes && can_confirm() &&
+    if (!options->yes && can_confirm() && !approval_is_rehearsal() &&
         !confirm("Replace all that is in %s with the snapshot %s?", name, snapshot))
         return fail_null(error, "restore.denied", "%s was left as it is", name);
     args_set_flag(args, "protect_work", !options->yes && !can_confirm());
@@ -189,6 +190,8 @@ static bool run_export(Invocation *call, GError **error)
     if (!command_parse(call, options, 1, 1, error))
         return false;
     g_autofree char *route = client_path("/v1/snapshots/%s/export", call->args[0]);
+    if (approval_is_rehearsal())
+        return client_fetch_file(route, NULL, -1, error);
     if (output && !g_str_equal(output, "-"))
         return export_to_file(route, output, error);
     if (isatty(STDOUT_FILENO))
@@ -229,13 +232,13 @@ static const Command *const subcommands[] = {
     &(const Command){ "restore",
                       "Put a snapshot into its own sandbox or another, making it if need be",
                       "[OPTIONS] SNAPSHOT [SANDBOX]", "kosa8 snapshot restore ready", run_restore,
-                      .reports = true },
+                      .reports = true, .gated = true },
     &(const Command){ "rm", "Remove snapshots", "[OPTIONS] SNAPSHOT...", "kosa8 snapshot rm ready",
-                      run_rm, .reports = true },
+                      run_rm, .reports = true, .gated = true },
     &(const Command){ "seal", "Protect snapshots from removal", "SNAPSHOT...",
                       "kosa8 snapshot seal ready", run_seal, .reports = true },
     &(const Command){ "export", "Write a snapshot as one file", "[OPTIONS] SNAPSHOT",
-                      "kosa8 snapshot export ready -o ready.kosa8", run_export },
+                      "kosa8 snapshot export ready -o ready.kosa8", run_export, .gated = true },
     &(const Command){ "import", "Check an exported snapshot, and add it", "[OPTIONS] FILE|-",
                       "kosa8 snapshot import ready.kosa8", run_import, .reports = true },
     NULL,

@@ -43,7 +43,7 @@ static const Command *const image_subcommands[] = {
                       .reports = true },
     &(const Command){ "rm", "Remove images that kits built", "IMAGE...",
                       "kosa8 image rm $(kosa8 image ls -q | grep claude)", run_image_rm,
-                      .reports = true },
+                      .reports = true, .gated = true },
     NULL,
 };
 
@@ -114,7 +114,8 @@ static const Command *const system_subcommands[] = {
     &(const Command){ "df", "Show the disk space in use", "[OPTIONS]", "kosa8 system df", run_df,
                       .reports = true },
     &(const Command){ "prune", "Free the space that no sandbox, checkpoint or snapshot needs",
-                      "[OPTIONS]", "kosa8 system prune", run_prune, .reports = true },
+                      "[OPTIONS]", "kosa8 system prune", run_prune, .reports = true,
+                      .gated = true },
     &(const Command){ "spares", "Set how many warm machines wait to become sandboxes", "N|off",
                       "kosa8 system spares 2", run_spares, .reports = true },
     NULL,

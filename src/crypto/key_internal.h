@@ -11,8 +11,8 @@ EVP_PKEY *key_pair(const Key *key);
 
 /* A private half that is kept elsewhere. */
 typedef struct {
-    /* `input` is the digest for ECDSA, and else the message. Writes exactly `size` bytes: for ECDSA,
-     * r and then s. */
+    /* `input` is the digest for ECDSA, and else the message. Writes exactly `size` bytes: for
+     * ECDSA, r and then s. */
     bool (*sign)(void *context, bool is_ecdsa, Reader input, uint8_t *ret, size_t size,
                  GError **error);
     GDestroyNotify free;

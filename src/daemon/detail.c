@@ -2,11 +2,11 @@
 
 /* Names, labels and rules: what an assessor must read to know what was allowed. */
 static const char *const readable_keys[] = {
-    "actions",  "tools", "address", "allow",     "classification", "egress",    "from",
-    "header",   "image", "kit",     "label",     "live",           "methods",   "name",
-    "paths",    "ports", "revoke",  "sandbox",   "secret",         "snapshot",  "to",
-    "upstream", "user",  "workdir", "workspace", "commit",         "sensitive", "sha256",
-    NULL,
+    "actions",  "tools",  "address", "allow",     "classification", "egress",    "from",
+    "header",   "image",  "kit",     "label",     "live",           "methods",   "name",
+    "paths",    "ports",  "revoke",  "sandbox",   "secret",         "snapshot",  "to",
+    "upstream", "user",   "workdir", "workspace", "commit",         "downloads", "kit_digest",
+    "source",   "target", "type",    "sensitive", "sha256",         NULL,
 };
 
 static const char *const result_keys[] = {
@@ -17,37 +17,37 @@ static const char *const result_keys[] = {
     "wiped",       "layers_wiped",   "layers_spared", "timed_out", NULL,
 };
 
-static json_t *concealed(const json_t *value)
+static json_t *concealed(const json_t *value, const Concealer *how)
 {
     g_autofree char *text =
         json_is_string(value) ? g_strdup(json_string_value(value)) : json_canonical(value);
-    g_autofree char *digest = audit_conceal(text, strlen(text));
+    g_autofree char *digest = how->conceal(how->context, text);
     return json_string(digest);
 }
 
 /* One digest covers all the values, so that an entry stays small. */
-static json_t *describe_environment(const json_t *environment)
+static json_t *describe_environment(const json_t *environment, const Concealer *how)
 {
     json_t *names = json_array(), *value;
     const char *name;
     json_object_foreach ((json_t *)environment, name, value)
         json_array_append_new(names, json_string(name));
-    return json_pack("{s:o, s:o}", "names", names, "values", concealed(environment));
+    return json_pack("{s:o, s:o}", "names", names, "values", concealed(environment, how));
 }
 
 /* A "program" with a space or an = in it is more likely a whole command line, typed by mistake. */
-static json_t *describe_argv(const json_t *argv)
+static json_t *describe_argv(const json_t *argv, const Concealer *how)
 {
     g_autoptr(json_t) rest = json_copy((json_t *)argv);
     json_array_remove(rest, 0);
     json_t *program = json_array_get(argv, 0);
     bool plain = json_is_string(program) && !strpbrk(json_string_value(program), " \t\n=");
     return json_pack("{s:o, s:I, s:o}", "program",
-                     plain ? json_incref(program) : concealed(program), "count",
-                     (json_int_t)json_array_size(argv), "rest", concealed(rest));
+                     plain ? json_incref(program) : concealed(program, how), "count",
+                     (json_int_t)json_array_size(argv), "rest", concealed(rest, how));
 }
 
-static bool is_readable(const char *key, const char *text)
+bool detail_is_readable(const char *key, const char *text)
 {
     /* The intent is logged before the request is checked, and these two invite a mistake. */
     if (g_str_equal(key, "secret"))
@@ -58,37 +58,50 @@ static bool is_readable(const char *key, const char *text)
 }
 
 /* Jansson bounds the depth when it parses. */
-static json_t *describe(const char *key, json_t *value) // NOLINT(misc-no-recursion)
+// NOLINTNEXTLINE(misc-no-recursion)
+static json_t *describe(const char *key, json_t *value, const Concealer *how)
 {
     if (json_is_object(value) && g_str_equal(key, "env"))
-        return describe_environment(value);
+        return describe_environment(value, how);
     if (json_array_size(value) > 0 && g_str_equal(key, "argv"))
-        return describe_argv(value);
+        return describe_argv(value, how);
 
     json_t *member;
     if (json_is_object(value)) {
         json_t *object = json_object();
         const char *member_key;
         json_object_foreach (value, member_key, member)
-            json_object_set_new(object, member_key, describe(member_key, member));
+            json_object_set_new(object, member_key, describe(member_key, member, how));
         return object;
     }
     if (json_is_array(value)) {
         json_t *array = json_array();
         size_t index;
         json_array_foreach (value, index, member)
-            json_array_append_new(array, describe(key, member));
+            json_array_append_new(array, describe(key, member, how));
         return array;
     }
-    return !json_is_string(value) || is_readable(key, json_string_value(value)) ? json_incref(value)
-                                                                                : concealed(value);
+    return !json_is_string(value) || detail_is_readable(key, json_string_value(value))
+               ? json_incref(value)
+               : concealed(value, how);
 }
 
-json_t *detail_of_request(const Route *route, const Request *request)
+json_t *detail_of_arguments(json_t *args, const Concealer *how)
 {
-    return json_pack("{s:s, s:s*, s:o*}", "class", route_class_name(route->class), "item",
-                     request->item, "args",
-                     json_object_size(request->args) ? describe("", request->args) : NULL);
+    return describe("", args, how);
+}
+
+static char *conceal_with_salt(const void *unused, const char *text)
+{
+    return audit_conceal(text, strlen(text));
+}
+
+json_t *detail_of_request(RouteClass class, const Request *request)
+{
+    static const Concealer salted = { conceal_with_salt };
+    return json_pack("{s:s, s:s*, s:o*}", "class", route_class_name(class), "item", request->item,
+                     "args",
+                     json_object_size(request->args) ? describe("", request->args, &salted) : NULL);
 }
 
 static json_t *pick(const json_t *result)

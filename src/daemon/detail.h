@@ -5,8 +5,17 @@
 
 #include "daemon/route.h"
 
+/* What stands in for text that may be sensitive. The caller of `conceal` frees its result. */
+typedef struct {
+    char *(*conceal)(const void *context, const char *text);
+    const void *context;
+} Concealer;
+
+bool detail_is_readable(const char *key, const char *text);
+
 /* Each returns a new object. */
-json_t *detail_of_request(const Route *route, const Request *request);
+json_t *detail_of_arguments(json_t *args, const Concealer *how);
+json_t *detail_of_request(RouteClass class, const Request *request);
 json_t *detail_of_result(const json_t *result);
 json_t *detail_of_error(const GError *error);
 

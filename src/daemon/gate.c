@@ -101,7 +101,8 @@ bool gate_permit(const Gate *gate, const Route *route, const Request *request, G
     if (permission_check_route(route, request->caller, request->grant, error) &&
         permission_check_args(route, request, error))
         return true;
-    g_autoptr(json_t) detail = detail_of_request(route, request), refs = refs_of(request->caller);
+    g_autoptr(json_t) detail = detail_of_request(route->class, request),
+                      refs = refs_of(request->caller);
     json_object_update_new(detail, detail_of_error(*error));
     json_object_set_new(detail, "route", json_string(route->path));
     AuditEvent event = event_by(request->caller, route->action ? route->action : "api.read",
@@ -147,15 +148,26 @@ json_t *gate_perform(const Gate *gate, const Caller *caller, const Route *route,
                      GError **error)
 {
     request->caller = caller;
+    if (request_wants_description(request))
+        return approvals_describe(gate->approvals, route, request, error);
     if (route->class == CLASS_READ)
         return act(route, request, error);
 
-    g_autoptr(json_t) asked = detail_of_request(route, request);
+    g_auto(Clearance) clearance = { 0 };
+    bool cleared = clearance_obtain(gate->approvals, route, request, &clearance, error);
+    g_autoptr(json_t) asked = detail_of_request(clearance.class, request);
     AuditEvent event = event_by(caller, route->action, "intent");
     event.target = detail_target(request, NULL);
     g_autoptr(json_t) refs = refs_of(caller);
     event.detail = asked;
+    json_object_update(refs, clearance.refs);
     event.refs = json_object_size(refs) ? refs : NULL;
+    if (!cleared) {
+        json_object_update_new(asked, detail_of_error(*error));
+        event.status = detail_status(NULL, *error);
+        record_afterwards(gate, &event);
+        return NULL;
+    }
     uint64_t intent;
     if (!audit_log_append(gate->audit, &event, &intent, error)) {
         g_prefix_error(error, "nothing was done, since it could not be logged: ");
@@ -163,6 +175,7 @@ json_t *gate_perform(const Gate *gate, const Caller *caller, const Route *route,
     }
 
     json_t *result = act(route, request, error);
+    clearance_report(gate->approvals, route, request, result);
 
     g_autoptr(json_t) outcome = result ? detail_of_result(result) : detail_of_error(*error);
     json_object_set_new(refs, "intent", json_integer((json_int_t)intent));

@@ -1,10 +1,12 @@
 /* gate.h - the one way to act: identify, admit, record the intent, act, record the result. */
 #pragma once
 
+#include "daemon/approval/clearance.h"
 #include "daemon/route.h"
 
 typedef struct {
     AuditLog *audit;
+    Approvals *approvals;
     Caller owner; /* the user whom the daemon serves */
     bool shared;  /* others may connect, and the policy or a token says who they are */
 } Gate;

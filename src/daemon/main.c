@@ -59,6 +59,9 @@ static bool start(Daemon *daemon, char **argv, GError **error)
     daemon->service.engine = engine_open(home, audit, error);
     if (!daemon->service.engine)
         return false;
+    daemon->service.gate.approvals = approvals_open(daemon->service.engine, home, audit, error);
+    if (!daemon->service.gate.approvals)
+        return false;
 
     if (!listen_for_others(daemon, error))
         return false;

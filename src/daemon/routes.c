@@ -1,5 +1,6 @@
 /* routes.c - the one route table. docs/api.md describes each row. */
 #include "daemon/access/tokens.h"
+#include "daemon/approval/handlers.h"
 #include "daemon/capture.h"
 #include "daemon/containers.h"
 #include "daemon/handlers.h"
@@ -25,7 +26,7 @@ const Route api_routes[] = {
     { "GET", "/v1/status", CLASS_READ, NULL, engine_status, .any_version = true,
       .open = OPEN_TO_AGENTS },
     { "GET", "/v1/system/df", CLASS_READ, NULL, engine_disk_usage },
-    { "POST", "/v1/system/prune", CLASS_CONTAINED, "system.prune", engine_prune },
+    { "POST", "/v1/system/prune", CLASS_DESTRUCTIVE, "system.prune", engine_prune },
     { "PUT", "/v1/system/spares", CLASS_CONTAINED, "system.spares", engine_set_spares },
     { "GET", "/v1/images", CLASS_READ, NULL, engine_images, .open = OPEN_TO_AGENTS },
     { "DELETE", "/v1/images/{name}", CLASS_DESTRUCTIVE, "image.remove", engine_remove_image },
@@ -35,6 +36,14 @@ const Route api_routes[] = {
     { "POST", "/v1/tokens", CLASS_CONTAINED, "token.new", .handler = serve_new_token,
       .open = OPEN_TO_PEOPLE },
     { "DELETE", "/v1/tokens/{name}", CLASS_CONTAINED, "token.revoke", .handler = serve_revoke_token,
+      .open = OPEN_TO_PEOPLE },
+
+    { "GET", "/v1/approvals", CLASS_READ, .handler = serve_approvals, .open = OPEN_TO_PEOPLE },
+    { "POST", "/v1/approvals", CLASS_CONTAINED, "approval.submit", .handler = serve_approval_submit,
+      .open = OPEN_TO_PEOPLE },
+    { "GET", "/v1/approvals/terms/{item}", CLASS_READ, .handler = serve_approval_terms,
+      .open = OPEN_TO_AGENTS },
+    { "GET", "/v1/approvals/refused/{item}", CLASS_READ, .handler = serve_refused_call,
       .open = OPEN_TO_PEOPLE },
 
     { "GET", "/v1/sandboxes", CLASS_READ, NULL, sandbox_list, .open = OPEN_TO_AGENTS },

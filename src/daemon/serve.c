@@ -12,15 +12,17 @@
 #define IDLE_TIMEOUT_MS 300000
 #define REFUSAL_TIMEOUT_MS 100
 
-static bool check_protocol(const Route *route, const HttpHead *head, GError **error)
+static bool check_protocol(const Route *route, const Request *request, GError **error)
 {
+    const HttpHead *head = request->head;
     const char *version = http_header(head, API_VERSION_HEADER);
     if (version && !route->any_version && !g_str_equal(version, KOSA8_VERSION))
         return fail(error, "daemon.incompatible",
                     "this is kosa8 %.32s, but the running daemon is " KOSA8_VERSION
                     "\nRun `kosa8 daemon stop`, which suspends every sandbox, and try again.",
                     version);
-    if (route->upgrades && g_strcmp0(http_upgrade(head), API_STREAM_PROTOCOL) != 0)
+    if (route->upgrades && !request_wants_description(request) &&
+        g_strcmp0(http_upgrade(head), API_STREAM_PROTOCOL) != 0)
         return fail(error, "request.invalid",
                     "this route is a stream\nSend \"Connection: Upgrade\" and "
                     "\"Upgrade: " API_STREAM_PROTOCOL "\".");
@@ -68,7 +70,7 @@ static json_t *perform(const Service *service, const Caller *peer, Request *requ
     g_autofree char *name = NULL, *item = NULL;
     const Route *route =
         routes_find(service->routes, request->head->method, path, &name, &item, error);
-    if (!route || !check_protocol(route, request->head, error) || !invite_body(request, error))
+    if (!route || !check_protocol(route, request, error) || !invite_body(request, error))
         return NULL;
     g_autoptr(json_t) args = read_args(route, request, query, error);
     if (!args)

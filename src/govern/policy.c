@@ -7,8 +7,9 @@
 #define DEFAULT_APPROVAL_LIFE_MS (INT64_C(24) * 3600 * 1000)
 #define MAX_PEOPLE 4096
 
-static const char *const default_levels[] = { "public", "internal",   "confidential", "restricted",
-                                              "secret", "top-secret", NULL };
+static const char *const default_levels[] = { "public",     "internal", "confidential",
+                                              "restricted", "secret",   "top-secret",
+                                              NULL };
 
 static void person_free(void *data)
 {
@@ -49,7 +50,6 @@ static char **optional_list(const json_t *json, const char *key)
 static void read_approvals(Policy *policy, const json_t *json)
 {
     const char *life = json_get_string(json, "valid_for");
-    policy->approvals.contained = json_get_integer(json, "contained", 0);
     policy->approvals.escalating = json_get_integer(json, "escalating", 0);
     policy->approvals.destructive = json_get_integer(json, "destructive", 0);
     if (!life || !text_parse_duration("valid_for", life, &policy->approvals.valid_ms, NULL))

@@ -29,8 +29,8 @@ typedef struct {
     GPtrArray *people;     /* of Person */
     char **denied_signers; /* emails and key IDs, in lower case */
     struct {
-        int64_t contained, escalating, destructive; /* approvers needed besides the requester */
-        int64_t valid_ms;                           /* the longest life of a request */
+        int64_t escalating, destructive; /* approvers needed besides the requester */
+        int64_t valid_ms;                /* the longest life of a request */
     } approvals;
 
     /* A list that is NULL sets no limit; one that is empty permits nothing. */

@@ -4,6 +4,7 @@
 #include "base/yaml.h"
 #include "crypto/key.h"
 #include "egress/route.h"
+#include "govern/approval/advance.h"
 #include "govern/caller.h"
 #include "rules/set.h"
 
@@ -136,7 +137,6 @@ static const YamlShape person_keys[] = {
 };
 
 static const YamlShape approvals_keys[] = {
-    { "contained", SHAPE_INTEGER, .check = check_count },
     { "escalating", SHAPE_INTEGER, .check = check_count },
     { "destructive", SHAPE_INTEGER, .check = check_count },
     { "valid_for", SHAPE_TEXT, .check = check_duration },
@@ -164,6 +164,7 @@ static const YamlShape policy_keys[] = {
     { "people", SHAPE_LIST, &(const YamlShape){ .type = SHAPE_RECORD, .inner = person_keys } },
     { "denied_signers", TEXTS(check_signer) },
     { "approvals", SHAPE_RECORD, approvals_keys },
+    { "approved_in_advance", SHAPE_LIST, &advance_entry_shape },
     { "default_egress", SHAPE_TEXT, .check = check_mode },
     { "permitted_egress", TEXTS(check_egress) },
     { "permitted_registries", TEXTS(check_registry) },

@@ -10,6 +10,7 @@
 #define API_VERSION_HEADER "Kosa8-Version"
 #define API_AGENT_HEADER "Kosa8-Agent"
 #define API_APPROVAL_HEADER "Kosa8-Approval"
+#define API_APPROVAL_DESCRIBE "describe" /* in place of an ID: say what would be done */
 
 /* {"error": {"code", "message", "fix"}}, and back. The second always returns false. */
 json_t *api_error_to_json(const GError *error);

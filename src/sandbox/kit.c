@@ -6,18 +6,23 @@
 
 struct Kit {
     json_t *document;
+    char *digest;
 };
 
 Kit *kit_parse(const char *source, const char *text, GError **error)
 {
     json_t *document = yaml_read(source, text, &kit_shape, "kit.invalid", error);
-    return document ? g_memdup2(&(Kit){ document }, sizeof(Kit)) : NULL;
+    if (!document)
+        return NULL;
+    return g_memdup2(&(Kit){ document, digest_hex_of(text, strlen(text)) }, sizeof(Kit));
 }
 
 void kit_free(Kit *kit)
 {
-    if (kit)
-        json_decref(kit->document);
+    if (!kit)
+        return;
+    json_decref(kit->document);
+    g_free(kit->digest);
     g_free(kit);
 }
 
@@ -29,6 +34,11 @@ const json_t *kit_document(const Kit *kit)
 const char *kit_name(const Kit *kit)
 {
     return json_get_string(kit->document, "name");
+}
+
+const char *kit_digest(const Kit *kit)
+{
+    return kit->digest;
 }
 
 /* Borrowed. `make` gives its first value if it is missing. */
@@ -119,6 +129,7 @@ bool kit_amend_request(const Kit *kit, bool (*is_set)(const char *variable), jso
     if (!check_no_secret_is_passed(kit, request, error) || !add_routes(kit, is_set, request, error))
         return false;
     json_object_set_new(request, "kit", json_string(kit_name(kit)));
+    json_object_set_new(request, "kit_digest", json_string(kit->digest));
     json_object_update_missing(member(request, "env", json_object),
                                json_object_get(kit->document, "env"));
     json_t *allow = json_object_get(kit->document, "allow");

@@ -17,6 +17,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Kit, kit_free)
 /* The checked document, which lasts as long as the kit. */
 const json_t *kit_document(const Kit *kit);
 const char *kit_name(const Kit *kit);
+/* The SHA-256 of its text, as hex. */
+const char *kit_digest(const Kit *kit);
 
 /* Fills in what a create request leaves unset. Of the routes that share a name, it takes the first
  * whose secret `is_set`, and fails with "secret.required" if there is none. With no `is_set`, it

@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "cli/approval.h"
 #include "cli/key.h"
 #include "cli/kit.h"
 #include "cli/kit/library.h"
@@ -107,6 +108,8 @@ static bool run_build(Invocation *call, GError **error)
     kit_library_disclose(kit, call->args[0], request);
     if (!kit_ensure_image(kit, request, error))
         return false;
+    if (approval_is_rehearsal())
+        return true;
     const char *image = json_get_string(request, "image");
     g_autoptr(json_t) result =
         json_pack("{ss ss}", "kit", kit_name(kit), "image", image ? image : KIT_DEFAULT_IMAGE);
@@ -152,7 +155,7 @@ static const Command *const subcommands[] = {
     &(const Command){ "fetch", "Download kits' pinned packages, to build later", "KIT...",
                       "kosa8 kit fetch claude codex", run_fetch },
     &(const Command){ "build", "Build a kit's image now, and print its name", "[OPTIONS] KIT",
-                      "kosa8 kit build claude", run_build, .reports = true },
+                      "kosa8 kit build claude", run_build, .reports = true, .gated = true },
     &(const Command){ "sign", "Sign a kit, in FILE.sig", "FILE --key KEY",
                       "kosa8 kit sign team.yaml --key team.key", run_sign },
     NULL,

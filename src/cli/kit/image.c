@@ -1,5 +1,6 @@
 /* image.c - builds a kit's image, once, in a sandbox that has no secret and no workspace. */
 #include "base/fd.h"
+#include "cli/approval.h"
 #include "cli/client.h"
 #include "cli/kit.h"
 #include "cli/kit/cache.h"
@@ -26,15 +27,18 @@ static bool find_image(const char *name, char **ret_digest, GError **error)
 }
 
 /* It has the shape of the sandbox to come, so the two share one boot. */
-static json_t *builder_request(const json_t *recipe, const json_t *request, GError **error)
+static json_t *builder_request(const Kit *kit, const json_t *request, GError **error)
 {
+    const json_t *recipe = json_object_get(kit_document(kit), "build");
     static const char *const shape[] = { "image", "cpus", "memory", "disk" };
     json_t *allow = json_array();
     json_array_extend(allow, json_object_get(recipe, "allow"));
     if (json_array_size(json_object_get(recipe, "apt")) > 0)
         json_array_append_new(allow, json_string("@apt"));
-    g_autoptr(json_t) builder =
-        json_pack("{si s{so}}", "ttl_ms", BUILDER_TTL_MS, "network", "allow", allow);
+    g_autoptr(json_t) builder = json_pack("{si sb s{so}}", "ttl_ms", BUILDER_TTL_MS, "temporary",
+                                          true, "network", "allow", allow);
+    approval_state_purpose(
+        builder, json_pack("{ss ss}", "kit", kit_name(kit), "kit_digest", kit_digest(kit)));
     for (size_t i = 0; i < G_N_ELEMENTS(shape); i++)
         if (json_object_get(request, shape[i]))
             json_object_set(builder, shape[i], json_object_get(request, shape[i]));
@@ -54,6 +58,17 @@ static bool fill_and_commit(const json_t *recipe, const GArray *tarballs, const 
     return committed != NULL;
 }
 
+/* The command goes on, to describe the sandbox that needs the image. */
+static bool rehearse_build(const Kit *kit, const json_t *request, GError **error)
+{
+    g_autoptr(json_t) args = builder_request(kit, request, error);
+    g_autoptr(json_t) made = args ? client_call("POST", "/v1/sandboxes", args, error) : NULL;
+    if (made || !approval_was_rehearsed(*error))
+        return false;
+    g_clear_error(error);
+    return true;
+}
+
 static bool build(const Kit *kit, const json_t *request, const char *image, GError **error)
 {
     g_autofree char *digest = NULL;
@@ -62,11 +77,13 @@ static bool build(const Kit *kit, const json_t *request, const char *image, GErr
         return false;
     if (digest)
         return true;
+    if (approval_is_rehearsal())
+        return rehearse_build(kit, request, error);
 
     print_notice("building the %s kit's image; this happens once", kit_name(kit));
     const json_t *recipe = json_object_get(kit_document(kit), "build");
     g_autoptr(GArray) tarballs = kit_recipe_fetch(recipe, error);
-    g_autoptr(json_t) args = tarballs ? builder_request(recipe, request, error) : NULL;
+    g_autoptr(json_t) args = tarballs ? builder_request(kit, request, error) : NULL;
     if (!args)
         return false;
     g_autoptr(json_t) builder = provisional_make("/v1/sandboxes", args, error);

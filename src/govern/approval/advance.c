@@ -9,9 +9,10 @@ static bool check_action(const json_t *value, GError **error)
 {
     return g_regex_match_simple("^[a-z_]+(\\.[a-z_]+)+$", json_string_value(value),
                                 G_REGEX_DOLLAR_ENDONLY, 0) ||
-           fail(error, "policy.invalid",
-                "'%.80s' is not an action\nName one, such as sandbox.remove: see docs/approvals.md.",
-                json_string_value(value));
+           fail(
+               error, "policy.invalid",
+               "'%.80s' is not an action\nName one, such as sandbox.remove: see docs/approvals.md.",
+               json_string_value(value));
 }
 
 static bool is_egress(const json_t *holder)

@@ -122,7 +122,8 @@ static json_t *judge(const Ledger *ledger, const ApprovalRecord *record, GError 
         return fail_null(error, "approval.denied",
                          "no policy is installed, so nobody is an approver\n"
                          "Run the command without an approval.");
-    json_t *verdict = check_time(policy, record, error) ? quorum_check(policy, record, error) : NULL;
+    json_t *verdict =
+        check_time(policy, record, error) ? quorum_check(policy, record, error) : NULL;
     if (verdict)
         json_object_update_new(verdict, json_pack("{ss sI}", "policy", policy->digest, "serial",
                                                   (json_int_t)policy->serial));
@@ -153,8 +154,8 @@ static json_t *summarise(const json_t *entry)
     size_t unspent = count_unspent(entry);
     const char *state =
         json_get_integer(entry, "expires", 0) > g_get_real_time() ? "granted" : "expired";
-    json_t *summary = json_pack("{sI ss}", "unspent", (json_int_t)unspent, "state",
-                                unspent ? state : "spent");
+    json_t *summary =
+        json_pack("{sI ss}", "unspent", (json_int_t)unspent, "state", unspent ? state : "spent");
     json_object_update(summary, json_object_get(entry, "summary"));
     return summary;
 }

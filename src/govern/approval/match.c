@@ -57,8 +57,8 @@ bool match_step(const json_t *steps, const json_t *spent, const json_t *step, si
             nearest = approved;
     }
     g_autofree char *difference = nearest && !was_spent ? explain_difference(nearest, step) : NULL;
-    const char *otherwise = was_spent ? "that part of it has been spent"
-                                      : "it is for another action or another target";
+    const char *otherwise =
+        was_spent ? "that part of it has been spent" : "it is for another action or another target";
     return fail(error, "approval.denied",
                 "the approval does not cover this %s: %s\n"
                 "Repeat the command exactly, or ask again with --request-approval FILE --key KEY.",

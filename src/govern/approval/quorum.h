@@ -15,7 +15,7 @@ bool quorum_is_waived(const Policy *policy, const json_t *step);
 char *quorum_name_missing(const Policy *policy, int64_t count, const json_t *excluded);
 
 /* Counts distinct listed approvers, and never the requester or a denied signer. It does not look at
- * the time. Returns {"requester": EMAIL, "approvers": [EMAIL], "needed": N, "record": RECORD}, whose
- * record has only the signatures that counted. Fails with "approval.required" if they are too few,
- * and with "signer.denied" if the policy does not know the requester. */
+ * the time. Returns {"requester": EMAIL, "approvers": [EMAIL], "needed": N, "record": RECORD},
+ * whose record has only the signatures that counted. Fails with "approval.required" if they are too
+ * few, and with "signer.denied" if the policy does not know the requester. */
 json_t *quorum_check(const Policy *policy, const ApprovalRecord *record, GError **error);

@@ -20,10 +20,14 @@ static const Field signer_fields[] = {
     { 0 },
 };
 static const Field request_fields[] = {
-    { "v", FIELD_INTEGER, true },      { "nonce", FIELD_STRING, true },
-    { "host", FIELD_OBJECT, true },    { "requester", FIELD_STRING, true },
-    { "created", FIELD_STRING, true }, { "expires", FIELD_STRING, true },
-    { "reason", FIELD_STRING, true },  { "steps", FIELD_ARRAY, true },
+    { "v", FIELD_INTEGER, true },
+    { "nonce", FIELD_STRING, true },
+    { "host", FIELD_OBJECT, true },
+    { "requester", FIELD_STRING, true },
+    { "created", FIELD_STRING, true },
+    { "expires", FIELD_STRING, true },
+    { "reason", FIELD_STRING, true },
+    { "steps", FIELD_ARRAY, true },
     { 0 },
 };
 static const Field host_fields[] = {

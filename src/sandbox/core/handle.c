@@ -1,6 +1,7 @@
 /* Finding, holding and storing one sandbox. */
 #include "base/lock.h"
 #include "base/text.h"
+#include "govern/approval/pin.h"
 #include "sandbox/core/state.h"
 #include "sandbox/output.h"
 
@@ -53,9 +54,12 @@ Sandbox *sandbox_find(Engine *engine, const char *name, GError **error)
     if (engine->closing)
         return fail_null(error, "daemon.busy", "the daemon is stopping\nTry again in a moment.");
     Sandbox *sandbox = g_tree_lookup(engine->sandboxes, name);
-    return (sandbox && sandbox_is_visible(sandbox)) || fail_unknown(name, error)
-               ? sandbox_ref(sandbox)
-               : NULL;
+    if (!sandbox || !sandbox_is_visible(sandbox)) {
+        fail_unknown(name, error);
+        return NULL;
+    }
+    g_autoptr(Record) record = sandbox_record(sandbox);
+    return pin_check("sandbox", name, record->id, error) ? sandbox_ref(sandbox) : NULL;
 }
 
 const char *sandbox_name(const Sandbox *sandbox)

@@ -98,7 +98,7 @@ Snapshot *engine_find_snapshot(Engine *engine, const char *name, GError **error)
     LOCK_SCOPE(&engine->lock);
     Snapshot *snapshot = g_tree_lookup(engine->snapshots, name);
     if (snapshot && profile_is_visible(snapshot->profile))
-        return snapshot_ref(snapshot);
+        return snapshot_check_pin(snapshot, error) ? snapshot_ref(snapshot) : NULL;
     return fail_null(error, "snapshot.not_found",
                      "there is no snapshot named '%.80s'\nRun `kosa8 snapshot ls` to see them.",
                      name);

@@ -71,6 +71,9 @@ GPtrArray *engine_snapshots(Engine *engine);
 GPtrArray *engine_visible_sandboxes(Engine *engine);
 GPtrArray *engine_visible_snapshots(Engine *engine);
 Snapshot *engine_find_snapshot(Engine *engine, const char *name, GError **error);
+/* Each passes unless this thread's approval was for another of that name: see identity.h. */
+MUST_USE bool snapshot_check_pin(const Snapshot *snapshot, GError **error);
+MUST_USE bool image_check_pin(const Image *image, const char *name, GError **error);
 /* Logs what kosa8 does by itself. Takes `detail`, which may be NULL. */
 bool engine_log(Engine *engine, const char *action, const char *target, const char *status,
                 json_t *detail, GError **error);

@@ -1,5 +1,6 @@
 /* A new sandbox, from an image's template or from a snapshot. */
 #include "crypto/random.h"
+#include "govern/approval/pin.h"
 #include "sandbox/core/at_rest.h"
 #include "sandbox/core/classification.h"
 #include "sandbox/core/conformity.h"
@@ -33,6 +34,10 @@ static const Field fields[] = {
     { "fresh_boot", FIELD_BOOLEAN },
     { "classification", FIELD_STRING },
     { "disk_only", FIELD_BOOLEAN },
+    /* These three are only for the gate and the approvers. */
+    { "temporary", FIELD_BOOLEAN },
+    { "purpose", FIELD_OBJECT },
+    { "kit_digest", FIELD_STRING },
     { "labels", FIELD_OBJECT },
     { "main", FIELD_OBJECT },
     { "encrypt", FIELD_BOOLEAN },
@@ -119,7 +124,7 @@ static json_t *first_profile(Engine *engine, const json_t *args, GError **error)
             "a sandbox cannot have both a workspace copy and a live share\nChoose one.");
     g_autofree char *share = NULL;
     auto_fd checked = live ? live_open(live, engine->home, &share, error) : -1;
-    if (live && checked < 0)
+    if (live && (checked < 0 || !pin_check("folder", live, share, error)))
         return NULL;
     g_autofree char *lineage = random_hex(16);
     return json_pack("{ss s{} ss sb ss*}", "image", IMAGE_DEFAULT, "env", "lineage", lineage,
@@ -132,7 +137,7 @@ static Manifest *find_template(HeldSandbox *sandbox, Shape shape, const json_t *
     Engine *engine = sandbox->engine;
     const char *name = json_get_string(sandbox->record->profile, "image");
     g_autoptr(Image) image = images_find(engine->images, name, error);
-    if (!image)
+    if (!image || !image_check_pin(image, name, error))
         return NULL;
     if (image->files && given(args, "disk") && shape.disk != image->disk_size)
         return fail_null(error, "size.invalid",

@@ -57,7 +57,10 @@ static bool check_nothing_lost(HeldSandbox *sandbox, GError **error)
 
 json_t *sandbox_remove(Engine *engine, const char *name, const json_t *args, GError **error)
 {
-    static const Field fields[] = { { "force", FIELD_BOOLEAN }, { "wipe", FIELD_BOOLEAN }, { 0 } };
+    static const Field fields[] = { { "force", FIELD_BOOLEAN },
+                                    { "clean_up", FIELD_BOOLEAN }, /* for the gate */
+                                    { "wipe", FIELD_BOOLEAN },
+                                    { 0 } };
     g_autoptr(HeldSandbox) sandbox = sandbox_hold_for(engine, name, args, fields, error);
     if (!sandbox || (!json_get_bool(args, "force") && !check_nothing_lost(sandbox, error)))
         return NULL;

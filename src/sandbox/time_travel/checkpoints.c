@@ -1,10 +1,13 @@
 /* A sandbox's stack of checkpoints, and rewinding to one. */
 #include "base/text.h"
+#include "govern/approval/pin.h"
 #include "sandbox/core/at_rest.h"
+#include "sandbox/identity.h"
 #include "sandbox/operations.h"
 #include "sandbox/time_travel/moment.h"
 
 #define CHECKPOINTS_MAX 10
+#define LATEST "(latest)"
 
 static Snapshot *checkpoint_at(const Record *record, unsigned index)
 {
@@ -113,6 +116,39 @@ json_t *sandbox_checkpoints(Engine *engine, const char *name, const json_t *args
     return json_pack("{so}", "checkpoints", list);
 }
 
+char *checkpoint_reference(const char *sandbox, const char *checkpoint)
+{
+    return g_strconcat(sandbox, "/", checkpoint ? checkpoint : LATEST, NULL);
+}
+
+/* Borrowed. */
+static Snapshot *need_checkpoint(const Record *record, const char *name, const char *to,
+                                 GError **error)
+{
+    Snapshot *checkpoint = find_checkpoint(record, to);
+    if (!checkpoint && to)
+        return fail_null(error, "checkpoint.not_found",
+                         "%s has no checkpoint '%.80s'\nRun `kosa8 checkpoints %s` to see them.",
+                         name, to, name);
+    if (!checkpoint)
+        return fail_null(error, "checkpoint.not_found",
+                         "%s has no checkpoint\nMake one with `kosa8 checkpoint %s`.", name, name);
+    g_autofree char *reference = checkpoint_reference(name, to);
+    return pin_check("checkpoint", reference, checkpoint->name, error) ? checkpoint : NULL;
+}
+
+char *identify_checkpoint(Engine *engine, const char *name, GError **error)
+{
+    g_auto(GStrv) parts = g_strsplit(name, "/", 2);
+    g_autoptr(Sandbox) sandbox = sandbox_find(engine, parts[0], error);
+    if (!sandbox)
+        return NULL;
+    g_autoptr(Record) record = sandbox_record(sandbox);
+    const char *to = g_str_equal(parts[1], LATEST) ? NULL : parts[1];
+    const Snapshot *checkpoint = need_checkpoint(record, parts[0], to, error);
+    return checkpoint ? g_strdup(checkpoint->name) : NULL;
+}
+
 json_t *sandbox_rewind(Engine *engine, const char *name, const json_t *args, GError **error)
 {
     static const Field fields[] = { { "to", FIELD_STRING },
@@ -124,14 +160,10 @@ json_t *sandbox_rewind(Engine *engine, const char *name, const json_t *args, GEr
     if (!sandbox)
         return NULL;
     const char *to = json_get_string(args, "to");
-    g_autoptr(Snapshot) checkpoint = snapshot_ref(find_checkpoint(sandbox->record, to));
-    if (!checkpoint && to)
-        return fail_null(error, "checkpoint.not_found",
-                         "%s has no checkpoint '%.80s'\nRun `kosa8 checkpoints %s` to see them.",
-                         name, to, name);
+    g_autoptr(Snapshot) checkpoint =
+        snapshot_ref(need_checkpoint(sandbox->record, name, to, error));
     if (!checkpoint)
-        return fail_null(error, "checkpoint.not_found",
-                         "%s has no checkpoint\nMake one with `kosa8 checkpoint %s`.", name, name);
+        return NULL;
     json_t *result =
         moment_return_to(sandbox, checkpoint, args, json_get_bool(args, "drop_secrets"), error);
     if (!result)

@@ -74,6 +74,8 @@ static Snapshot *prepare(Brood *brood, const char *name, const json_t *args, boo
     static const Field fields[] = { { "count", FIELD_INTEGER, true },
                                     { "keep_secrets", FIELD_BOOLEAN },
                                     { "classification", FIELD_STRING },
+                                    { "temporary", FIELD_BOOLEAN }, /* for the gate */
+                                    { "purpose", FIELD_OBJECT },    /* for the approvers */
                                     { 0 } };
     g_autoptr(HeldSandbox) parent = sandbox_hold_for(brood->engine, name, args, fields, error);
     if (!parent)

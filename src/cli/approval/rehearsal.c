@@ -1,0 +1,93 @@
+/* rehearsal.c - collects the gated calls of a command, and presents its approval. */
+#include "cli/approval.h"
+#include "cli/approval/request.h"
+#include "crypto/digest.h"
+#include "http/api.h"
+
+#define REHEARSED "approval.rehearsed"
+
+static struct {
+    const char *id;
+    RequestOptions request;
+    json_t *steps; /* not NULL during a rehearsal */
+    int64_t needed;
+} state;
+
+const Option approval_options[] = {
+    { "request-approval", 0, OPTION_TEXT, &state.request.path, "FILE",
+      "Do nothing but write a signed request for approval" },
+    REQUEST_OPTIONS(state.request),
+    { "approval", 0, OPTION_TEXT, &state.id, "ID", "Spend this approval" },
+    { 0 },
+};
+
+bool approval_begin(const Invocation *call, GError **error)
+{
+    const RequestOptions *request = &state.request;
+    if (request->path && state.id)
+        return command_misused(call, error, "--request-approval cannot go with --approval");
+    if (request->path && !request->key)
+        return command_misused(call, error, "--request-approval needs --key");
+    if (!request->path && (request->key || request->reason || request->valid_ms))
+        return command_misused(call, error,
+                               "--key, --reason and --valid-for go only with --request-approval");
+    if (state.id && !digest_is_hex(state.id))
+        return command_misused(call, error,
+                               "--approval takes the ID that `kosa8 approval submit` prints");
+    if (request->path)
+        state.steps = json_array();
+    return true;
+}
+
+bool approval_finish(const Invocation *call, GError **error)
+{
+    g_autoptr(json_t) steps = g_steal_pointer(&state.steps);
+    if (json_array_size(steps) == 0)
+        return fail(error, "approval.unneeded",
+                    "the policy asks no approval for this, so nothing was written or done\n"
+                    "Run it without --request-approval.");
+    return request_write(call, &state.request, steps, state.needed, error);
+}
+
+const char *approval_presented(void)
+{
+    return approval_is_rehearsal() ? API_APPROVAL_DESCRIBE : state.id;
+}
+
+bool approval_admit_call(ApiClient *client, const char *method, const char *path,
+                         const json_t *args, GError **error)
+{
+    client->approval = approval_presented();
+    if (!approval_is_rehearsal())
+        return true;
+    /* A daemon from before approvals would ignore the header, and act. It lacks this route. */
+    g_autoptr(json_t) probe = api_call(client, "GET", "/v1/approvals/terms/-", NULL, error);
+    g_autoptr(json_t) described = probe ? api_call(client, method, path, args, error) : NULL;
+    if (!described)
+        return false;
+    if (g_strcmp0(json_get_string(described, "class"), "read") == 0) {
+        client->approval = NULL;
+        return true;
+    }
+    if (json_object_get(described, "step"))
+        json_array_append(state.steps, json_object_get(described, "step"));
+    state.needed = MAX(state.needed, json_get_integer(described, "needed", 0));
+    return fail(error, REHEARSED, "this call was only described");
+}
+
+bool approval_is_rehearsal(void)
+{
+    return state.steps != NULL;
+}
+
+bool approval_was_rehearsed(const GError *error)
+{
+    return error_is(error, REHEARSED);
+}
+
+void approval_state_purpose(json_t *args, json_t *purpose)
+{
+    if (approval_presented())
+        json_object_set(args, "purpose", purpose);
+    json_decref(purpose);
+}

@@ -1,0 +1,7 @@
+/* create.h - the cases of the routes that make sandboxes. */
+#pragma once
+
+#include "daemon/approval/step.h"
+
+void describe_create(Step *step);
+void describe_fork(Step *step);

@@ -1,0 +1,80 @@
+#include "sandbox/identity.h"
+
+#include <stdlib.h>
+
+#include "crypto/digest.h"
+#include "govern/approval/pin.h"
+#include "sandbox/core/state.h"
+
+/* Takes `json`. */
+static char *digest_of(json_t *json)
+{
+    g_autofree char *text = json_canonical(json);
+    g_autofree char *digest = digest_hex_of(text, strlen(text));
+    json_decref(json);
+    return g_strconcat("sha256:", digest, NULL);
+}
+
+static char *snapshot_digest(const Snapshot *snapshot)
+{
+    return digest_of(snapshot_to_json(snapshot));
+}
+
+static char *image_digest(const Image *image)
+{
+    return image->files ? digest_of(json_pack("[so]", layer_digest(image->root),
+                                              chain_to_json(image->files)))
+                        : g_strconcat("sha256:", layer_digest(image->root), NULL);
+}
+
+bool snapshot_check_pin(const Snapshot *snapshot, GError **error)
+{
+    g_autofree char *digest =
+        pin_exists("snapshot", snapshot->name) ? snapshot_digest(snapshot) : NULL;
+    return pin_check("snapshot", snapshot->name, digest, error);
+}
+
+bool image_check_pin(const Image *image, const char *name, GError **error)
+{
+    g_autofree char *digest = pin_exists("image", name) ? image_digest(image) : NULL;
+    return pin_check("image", name, digest, error);
+}
+
+char *identify_sandbox(Engine *engine, const char *name, GError **error)
+{
+    g_autoptr(Sandbox) sandbox = sandbox_find(engine, name, error);
+    g_autoptr(Record) record = sandbox ? sandbox_record(sandbox) : NULL;
+    return record ? g_strdup(record->id) : NULL;
+}
+
+char *identify_snapshot(Engine *engine, const char *name, GError **error)
+{
+    g_autoptr(Snapshot) snapshot = engine_find_snapshot(engine, name, error);
+    return snapshot ? snapshot_digest(snapshot) : NULL;
+}
+
+char *identify_image(Engine *engine, const char *name, GError **error)
+{
+    g_autoptr(Image) image = images_find(engine->images, name, error);
+    return image ? image_digest(image) : NULL;
+}
+
+char *identify_folder(Engine *engine, const char *name, GError **error)
+{
+    char *path = realpath(name, NULL);
+    if (path && g_utf8_validate(path, -1, NULL))
+        return path;
+    free(path);
+    return fail_null(error, "folder.not_found", "the daemon cannot find %s\nCheck the path.", name);
+}
+
+json_t *snapshot_network(Engine *engine, const char *name)
+{
+    g_autoptr(Snapshot) snapshot = engine_find_snapshot(engine, name, NULL);
+    return snapshot ? json_deep_copy(snapshot->network) : NULL;
+}
+
+Store *engine_store(Engine *engine)
+{
+    return engine->depot->store;
+}
