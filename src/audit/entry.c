@@ -165,6 +165,15 @@ bool audit_entry_is_authentic(const AuditEntry *entry, AuditKey *key)
            reader_equals(entry->fields[ENTRY_KEY], key->id);
 }
 
+json_t *audit_entry_value(const AuditEntry *entry, EntryField field)
+{
+    Reader spelled = entry->fields[field];
+    const char *quote = members[field].shape == SHAPE_STRING ? "\"" : "";
+    g_autofree char *text =
+        g_strdup_printf("%s%.*s%s", quote, (int)spelled.left, spelled.at, quote);
+    return json_loads(text, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL | JSON_DECODE_ANY, NULL);
+}
+
 static int gather(const char *bytes, size_t size, void *text)
 {
     g_string_append_len(text, bytes, (gssize)size);
@@ -238,10 +247,22 @@ void audit_draft_free(AuditDraft *draft)
     g_free(draft);
 }
 
-static char *format_now(void)
+char *audit_time_format(int64_t microseconds)
 {
-    g_autoptr(GDateTime) now = g_date_time_new_now_utc();
-    return g_date_time_format(now, "%Y-%m-%dT%H:%M:%S.%fZ");
+    g_autofree char *second = text_format_time(microseconds);
+    return g_strdup_printf("%.19s.%06dZ", second, (int)(microseconds % G_USEC_PER_SEC));
+}
+
+bool audit_time_parse(Reader text, int64_t *ret_microseconds)
+{
+    char copy[64];
+    g_autoptr(GTimeZone) utc = g_time_zone_new_utc();
+    g_autoptr(GDateTime) time =
+        reader_to_string(text, copy, sizeof copy) ? g_date_time_new_from_iso8601(copy, utc) : NULL;
+    if (time)
+        *ret_microseconds =
+            g_date_time_to_unix(time) * G_USEC_PER_SEC + g_date_time_get_microsecond(time);
+    return time != NULL;
 }
 
 static Reader reader_of_text(const char *text)
@@ -254,7 +275,7 @@ void audit_draft_finish(const AuditDraft *draft, AuditKey *key, uint64_t sequenc
 {
     char number[AUDIT_NUMBER_CAPACITY], own_mac[DIGEST_HEX_LENGTH + 1];
     g_snprintf(number, sizeof number, "%" PRIu64, sequence);
-    g_autofree char *now = format_now();
+    g_autofree char *now = audit_time_format(g_get_real_time());
     Reader fields[ENTRY_FIELD_COUNT] = {
         [ENTRY_VERSION] = reader_of_text("1"), [ENTRY_LOG] = reader_of_text(key->log_id),
         [ENTRY_KEY] = reader_of_text(key->id), [ENTRY_SEQUENCE] = reader_of_text(number),

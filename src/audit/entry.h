@@ -35,9 +35,15 @@ typedef struct {
 /* Decimal, with no sign and no leading zero. */
 MUST_USE bool audit_number_parse(Reader digits, uint64_t *ret);
 
+/* As entries spell a time, so that the order of the text is that of the times. Free the first's. */
+char *audit_time_format(int64_t microseconds);
+MUST_USE bool audit_time_parse(Reader text, int64_t *ret_microseconds);
+
 /* `line` is without its newline. */
 MUST_USE bool audit_entry_parse(Reader line, AuditEntry *ret);
 MUST_USE bool audit_entry_is_authentic(const AuditEntry *entry, AuditKey *key);
+/* One field as JSON, a new reference; NULL if it is not JSON, as in a forged entry. */
+json_t *audit_entry_value(const AuditEntry *entry, EntryField field);
 
 /* An event, spelled out but not yet given its place in the chain. */
 typedef struct AuditDraft AuditDraft;

@@ -6,6 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "audit/anchor.h"
+#include "audit/segments.h"
 #include "base/fd.h"
 #include "base/file.h"
 
@@ -51,9 +53,9 @@ void audit_files_close(AuditFiles *files)
     fd_close(&files->key);
 }
 
-int audit_folder_open_entries(const char *folder, GError **error)
+int audit_folder_open(const char *folder, const char *role, const char *name, GError **error)
 {
-    return open_file(folder, "log", AUDIT_LOG_FILE, O_RDONLY, error);
+    return open_file(folder, role, name, O_RDONLY, error);
 }
 
 /* -1 only if the file is certainly absent. */
@@ -66,13 +68,21 @@ static int64_t size_of(const char *folder, const char *name)
     return errno == ENOENT ? -1 : INT64_MAX;
 }
 
+bool audit_folder_has(const char *folder, const char *name)
+{
+    return size_of(folder, name) >= 0;
+}
+
 bool audit_folder_is_unused(const char *folder)
 {
     /* In the order that they are made, so that a creation under way is never taken for damage. */
     int64_t log_size = size_of(folder, AUDIT_LOG_FILE);
     bool untouched = log_size < 0 && size_of(folder, AUDIT_TIP_FILE) < 0;
     bool interrupted = log_size <= 0 && size_of(folder, PENDING_KEY_FILE) >= 0;
-    return (untouched || interrupted) && size_of(folder, AUDIT_KEY_FILE) < 0;
+    if (!(untouched || interrupted) || size_of(folder, AUDIT_KEY_FILE) >= 0)
+        return false;
+    g_autoptr(GArray) closed = audit_segments_list(folder);
+    return closed->len == 0 && size_of(folder, AUDIT_ANCHOR_FILE) < 0;
 }
 
 bool audit_folder_create(const char *folder, GError **error)

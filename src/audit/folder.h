@@ -19,8 +19,10 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(AuditFiles, audit_files_close)
 
 /* `mode` is O_RDONLY or O_RDWR. A missing file is "audit.damaged". */
 MUST_USE bool audit_files_open(const char *folder, int mode, AuditFiles *files, GError **error);
-/* The entries alone, to be read even when their key or tip is gone. -1 on failure. */
-int audit_folder_open_entries(const char *folder, GError **error);
+/* Any one of its files, for reading; `role` names it in errors. -1 on failure. */
+int audit_folder_open(const char *folder, const char *role, const char *name, GError **error);
+/* False only if the file is certainly absent. */
+bool audit_folder_has(const char *folder, const char *name);
 
 /* Whether no log was ever completed here. */
 bool audit_folder_is_unused(const char *folder);

@@ -79,6 +79,17 @@ AuditKey *audit_key_read(int fd, GError **error)
     return g_steal_pointer(&key);
 }
 
+void audit_key_mac(AuditKey *key, const char *label, const char *const *values,
+                   char ret[static DIGEST_HEX_LENGTH + 1])
+{
+    const char *opening[] = { label, "1", key->log_id, key->id };
+    for (size_t i = 0; i < G_N_ELEMENTS(opening); i++)
+        hmac_add_text(key->hmac, opening[i]);
+    for (; *values; values++)
+        hmac_add_text(key->hmac, *values);
+    hmac_finish_hex(key->hmac, ret);
+}
+
 void audit_key_free(AuditKey *key)
 {
     if (!key)

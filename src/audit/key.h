@@ -16,5 +16,8 @@ typedef struct {
 /* Makes a new log's key and writes it to `fd`, durably. */
 AuditKey *audit_key_create(int fd, GError **error);
 AuditKey *audit_key_read(int fd, GError **error);
+/* The MAC of `label`, the version, the two IDs and `values`, which ends with NULL. */
+void audit_key_mac(AuditKey *key, const char *label, const char *const *values,
+                   char ret[static DIGEST_HEX_LENGTH + 1]);
 void audit_key_free(AuditKey *key);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(AuditKey, audit_key_free)

@@ -9,6 +9,7 @@ typedef enum {
     LINE_WHOLE,
     LINE_UNFINISHED, /* the file ends before its newline */
     LINE_TOO_LONG,   /* a piece of a line that is past the limit */
+    LINE_SEGMENT,    /* no line: only from audit_reader_next() */
     LINE_END,
     LINE_ERROR,
 } LineKind;

@@ -2,13 +2,18 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <sys/eventfd.h>
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "audit/entry.h"
+#include "audit/folder.h"
+#include "audit/segments.h"
 #include "audit/verify.h"
 #include "base/fd.h"
 #include "base/file.h"
+#include "base/lock.h"
 #include "base/text.h"
 #include "crypto/random.h"
 
@@ -17,6 +22,7 @@
 #define LOCK_WAIT_MILLISECONDS 1000
 #define LOCK_PAUSE_MICROSECONDS 10000
 #define SALT_SIZE 16
+#define NEXT_SEGMENT_FILE "audit.next"
 
 /* One caller's entry, on that caller's stack. */
 typedef struct {
@@ -34,12 +40,17 @@ struct AuditLog {
     GCond batch_settled;
     GPtrArray *waiting; /* of Append */
     bool committing;
+    GArray *bells; /* of int */
+
+    _Atomic uint64_t segment_size;
+    atomic_bool segment_is_due;
 
     /* Only the thread that is committing touches these. */
     AuditKey *key;
     AuditPosition end;
     uint64_t reserved_to;
     bool has_leftovers; /* our own bytes past `end`, from a write that did not finish */
+    bool is_between_segments;
 };
 
 static bool remove_leftovers(AuditLog *log, int fd)
@@ -61,9 +72,6 @@ static void reserve_space(AuditLog *log, int fd)
 /* Writing over someone else's change would hide it. */
 static bool check_untouched(AuditLog *log, const AuditFiles *files, GError **error)
 {
-    AuditPosition tip;
-    if (!audit_tip_read(files->tip, log->key, &tip, error))
-        return false;
     off_t size = lseek(files->log, 0, SEEK_END);
     if (size < 0)
         return fail_errno(error, "reading the audit log");
@@ -87,13 +95,66 @@ static bool write_lines(AuditLog *log, int fd, const GString *lines, GError **er
     return false;
 }
 
+static bool make_next_segment(const AuditLog *log, GError **error)
+{
+    auto_fd fd = openat(log->lock_fd, NEXT_SEGMENT_FILE,
+                        O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
+    return (fd >= 0 &&
+            (fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, RESERVE_SIZE) == 0 || errno != ENOSPC)) ||
+           fail_errno(error, "beginning a segment of the audit log");
+}
+
+/* It may be tried again after it fails. */
+static bool begin_segment(AuditLog *log, GError **error)
+{
+    int folder = log->lock_fd;
+    if (!audit_folder_has(log->folder, AUDIT_LOG_FILE) &&
+        (fsync(folder) != 0 || renameat(folder, NEXT_SEGMENT_FILE, folder, AUDIT_LOG_FILE) != 0))
+        return fail_errno(error, "beginning a segment of the audit log");
+    log->is_between_segments = !folder_sync(log->folder, error);
+    return !log->is_between_segments;
+}
+
+/* The tip goes on naming the closed segment until the next commit, which is how a reader knows that
+ * the open one may be missing. On a full disk the segment stays open, since it has the reserve. */
+static void close_segment_if_due(AuditLog *log, const AuditPosition *tip)
+{
+    if (log->end.offset == 0 || log->has_leftovers || tip->sequence != log->end.sequence ||
+        (log->end.offset < log->segment_size && !log->segment_is_due))
+        return;
+    g_autofree char *name = audit_segment_name(log->end.first);
+    if (audit_folder_has(log->folder, name) || !make_next_segment(log, NULL) ||
+        renameat(log->lock_fd, AUDIT_LOG_FILE, log->lock_fd, name) != 0)
+        return;
+    log->end.first = log->end.sequence + 1;
+    log->end.offset = log->reserved_to = 0;
+    log->is_between_segments = true;
+}
+
+/* The files are opened afresh each time: entries written to a removed file would be lost. */
+static bool open_for_commit(AuditLog *log, AuditFiles *files, GError **error)
+{
+    do {
+        AuditPosition tip;
+        audit_files_close(files);
+        if ((log->is_between_segments && !begin_segment(log, error)) ||
+            !audit_files_open(log->folder, O_RDWR, files, error) ||
+            !audit_tip_read(files->tip, log->key, &tip, error) ||
+            !check_untouched(log, files, error))
+            return false;
+        close_segment_if_due(log, &tip);
+    } while (log->is_between_segments);
+    if (log->end.offset == 0)
+        log->segment_is_due = false;
+    return true;
+}
+
 /* The entries are durable before the tip names them, so no crash leaves the log short of its tip.
- * The files are opened afresh each time: entries written to a removed file would be lost. */
+ */
 static bool commit(AuditLog *log, const GPtrArray *batch, GError **error)
 {
     g_auto(AuditFiles) files = AUDIT_FILES_CLOSED;
-    if (!audit_files_open(log->folder, O_RDWR, &files, error) ||
-        !check_untouched(log, &files, error))
+    if (!open_for_commit(log, &files, error))
         return audit_folder_advise(log->folder, error);
 
     AuditPosition end = log->end;
@@ -129,6 +190,8 @@ static void commit_waiting(AuditLog *log)
         append->error = committed ? NULL : g_error_copy(error);
         append->settled = true;
     }
+    for (unsigned i = 0; committed && i < log->bells->len; i++)
+        eventfd_write(g_array_index(log->bells, int, i), 1);
     log->committing = false;
     g_cond_broadcast(&log->batch_settled);
 }
@@ -160,6 +223,38 @@ bool audit_log_append(AuditLog *log, const AuditEvent *event, uint64_t *ret_sequ
     return true;
 }
 
+bool audit_log_note(AuditLog *log, const char *action, const char *target, const char *status,
+                    json_t *detail, GError **error)
+{
+    g_autoptr(json_t) owned = detail;
+    AuditEvent event = { "policy", "kosa8d", action, target, status, owned };
+    return audit_log_append(log, &event, NULL, error);
+}
+
+void audit_log_set_segment_size(AuditLog *log, uint64_t size)
+{
+    log->segment_size = size;
+}
+
+void audit_log_end_segment(AuditLog *log)
+{
+    log->segment_is_due = true;
+}
+
+void audit_log_add_bell(AuditLog *log, int bell)
+{
+    LOCK_SCOPE(&log->mutex);
+    g_array_append_val(log->bells, bell);
+}
+
+void audit_log_remove_bell(AuditLog *log, int bell)
+{
+    LOCK_SCOPE(&log->mutex);
+    for (unsigned i = log->bells->len; i-- > 0;)
+        if (g_array_index(log->bells, int, i) == bell)
+            g_array_remove_index_fast(log->bells, i);
+}
+
 /* Waits a little, since a daemon that was just stopped may not have let go yet. */
 static bool lock_folder(AuditLog *log, GError **error)
 {
@@ -189,25 +284,27 @@ static bool recover(AuditLog *log, const AuditReport *report, GError **error)
     if (kept == 0 && !log->has_leftovers)
         return true;
 
-    g_autoptr(json_t) detail = json_pack("{sIsI}", "kept_entries", (json_int_t)kept,
-                                         "dropped_bytes", (json_int_t)report->unfinished_size);
-    AuditEvent event = {
-        .actor_kind = "policy",
-        .actor = "kosa8d",
-        .action = "audit.recover",
-        .status = "ok",
-        .detail = detail,
-    };
-    return audit_log_append(log, &event, NULL, error);
+    json_t *detail = json_pack("{sIsI}", "kept_entries", (json_int_t)kept, "dropped_bytes",
+                               (json_int_t)report->unfinished_size);
+    return audit_log_note(log, "audit.recover", NULL, "ok", detail, error);
 }
 
+/* Checks only the tip's entry and what follows, in a time that the log's size does not affect. */
 static bool load(AuditLog *log, AuditReport *report, GError **error)
 {
-    g_auto(AuditFiles) files = AUDIT_FILES_CLOSED;
-    if (!audit_files_open(log->folder, O_RDONLY, &files, error))
+    g_autoptr(AuditView) view = audit_view_open(log->folder, error);
+    if (!view)
         return false;
-    log->key = audit_key_read(files.key, error);
-    return log->key && audit_verify_end(&files, log->key, report, error);
+    if (!audit_folder_has(log->folder, AUDIT_LOG_FILE) &&
+        (!make_next_segment(log, error) || !begin_segment(log, error)))
+        return false;
+    /* If it is not in place, the walk from the start fails, and names the entry at fault. */
+    const AuditPosition *from =
+        audit_view_holds(view, &view->tip) ? &view->tip : &view->anchor.position;
+    if (!audit_walk(view, from, AUDIT_WHOLE_LOG, NULL, NULL, report, error))
+        return false;
+    log->key = g_steal_pointer(&view->key);
+    return true;
 }
 
 AuditLog *audit_log_open(const char *folder, GError **error)
@@ -216,6 +313,8 @@ AuditLog *audit_log_open(const char *folder, GError **error)
     log->folder = g_canonicalize_filename(folder, NULL);
     log->lock_fd = -1;
     log->waiting = g_ptr_array_new();
+    log->bells = g_array_new(false, false, sizeof(int));
+    log->segment_size = AUDIT_DEFAULT_SEGMENT_SIZE;
     g_mutex_init(&log->mutex);
     g_cond_init(&log->batch_settled);
 
@@ -224,11 +323,7 @@ AuditLog *audit_log_open(const char *folder, GError **error)
     if (audit_folder_is_unused(log->folder) && !audit_folder_create(log->folder, error))
         return NULL;
     AuditReport report;
-    if (!load(log, &report, error)) {
-        audit_folder_advise(log->folder, error);
-        return NULL;
-    }
-    return recover(log, &report, error) ? g_steal_pointer(&log) : NULL;
+    return load(log, &report, error) && recover(log, &report, error) ? g_steal_pointer(&log) : NULL;
 }
 
 void audit_log_free(AuditLog *log)
@@ -238,6 +333,7 @@ void audit_log_free(AuditLog *log)
     fd_close(&log->lock_fd);
     audit_key_free(log->key);
     g_ptr_array_unref(log->waiting);
+    g_array_unref(log->bells);
     g_cond_clear(&log->batch_settled);
     g_mutex_clear(&log->mutex);
     g_free(log->folder);

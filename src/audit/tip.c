@@ -16,28 +16,35 @@
 
 AuditPosition audit_position_start(void)
 {
-    AuditPosition start = { 0 };
+    AuditPosition start = { .first = 1 };
     memset(start.mac, '0', DIGEST_HEX_LENGTH);
     return start;
 }
 
+bool audit_position_take(Reader *file, AuditPosition *ret)
+{
+    Reader sequence, mac;
+    return reader_literal(file, "{\"v\":1,\"log\":\"") && reader_skip(file, AUDIT_LOG_ID_LENGTH) &&
+           reader_literal(file, "\",\"key\":\"") && reader_skip(file, AUDIT_KEY_ID_LENGTH) &&
+           reader_literal(file, "\",\"seq\":") && reader_until(file, ',', &sequence) &&
+           audit_number_parse(sequence, &ret->sequence) && reader_literal(file, "\"entry\":\"") &&
+           reader_until(file, '"', &mac) && reader_to_string(mac, ret->mac, sizeof ret->mac);
+}
+
 static void render(AuditKey *key, const AuditPosition *tip, char ret[static TIP_SIZE])
 {
-    char sequence[AUDIT_NUMBER_CAPACITY], size[AUDIT_NUMBER_CAPACITY], mac[DIGEST_HEX_LENGTH + 1];
+    char sequence[AUDIT_NUMBER_CAPACITY], first[AUDIT_NUMBER_CAPACITY], size[AUDIT_NUMBER_CAPACITY];
+    char mac[DIGEST_HEX_LENGTH + 1];
     g_snprintf(sequence, sizeof sequence, "%" PRIu64, tip->sequence);
+    g_snprintf(first, sizeof first, "%" PRIu64, tip->first);
     g_snprintf(size, sizeof size, "%" PRIu64, tip->offset);
-
-    const char *fields[] = {
-        "kosa8 audit tip", "1", key->log_id, key->id, sequence, tip->mac, "1", size,
-    };
-    for (size_t i = 0; i < G_N_ELEMENTS(fields); i++)
-        hmac_add_text(key->hmac, fields[i]);
-    hmac_finish_hex(key->hmac, mac);
+    audit_key_mac(key, "kosa8 audit tip", (const char *[]){ sequence, tip->mac, first, size, NULL },
+                  mac);
 
     int used = snprintf(ret, TIP_SIZE,
                         "{\"v\":1,\"log\":\"%s\",\"key\":\"%s\",\"seq\":%s,\"entry\":\"%s\","
-                        "\"first\":1,\"size\":%s,\"mac\":\"%s\"}",
-                        key->log_id, key->id, sequence, tip->mac, size, mac);
+                        "\"first\":%s,\"size\":%s,\"mac\":\"%s\"}",
+                        key->log_id, key->id, sequence, tip->mac, first, size, mac);
     memset(ret + used, ' ', TIP_SIZE - (size_t)used);
     ret[TIP_SIZE - 1] = '\n';
 }
@@ -45,16 +52,12 @@ static void render(AuditKey *key, const AuditPosition *tip, char ret[static TIP_
 /* Picks out what varies. Spelling the tip again from that checks every other byte. */
 bool audit_tip_parse(Reader file, AuditKey *key, AuditPosition *ret)
 {
-    Reader rest = file, sequence, mac, size;
+    Reader rest = file, first, size;
     AuditPosition tip;
-    if (file.left != TIP_SIZE ||
-        !reader_skip(&rest, strlen("{\"v\":1,\"log\":\"\",\"key\":\"\",\"seq\":") +
-                                AUDIT_LOG_ID_LENGTH + AUDIT_KEY_ID_LENGTH) ||
-        !reader_until(&rest, ',', &sequence) || !audit_number_parse(sequence, &tip.sequence) ||
-        !reader_literal(&rest, "\"entry\":\"") || !reader_until(&rest, '"', &mac) ||
-        !reader_to_string(mac, tip.mac, sizeof tip.mac) ||
-        !reader_literal(&rest, ",\"first\":1,\"size\":") || !reader_until(&rest, ',', &size) ||
-        !audit_number_parse(size, &tip.offset))
+    if (file.left != TIP_SIZE || !audit_position_take(&rest, &tip) ||
+        !reader_literal(&rest, ",\"first\":") || !reader_until(&rest, ',', &first) ||
+        !audit_number_parse(first, &tip.first) || !reader_literal(&rest, "\"size\":") ||
+        !reader_until(&rest, ',', &size) || !audit_number_parse(size, &tip.offset))
         return false;
 
     char expected[TIP_SIZE];

@@ -8,12 +8,16 @@
 /* The point just after an entry. */
 typedef struct {
     uint64_t sequence;
-    uint64_t offset;
+    uint64_t offset; /* in its segment */
     char mac[DIGEST_HEX_LENGTH + 1];
+    uint64_t first; /* the first entry of that segment */
 } AuditPosition;
 
 /* The point before the first entry. */
 AuditPosition audit_position_start(void);
+
+/* Reads how a tip and an anchor both begin, up to the end of "entry". Authenticates nothing. */
+MUST_USE bool audit_position_take(Reader *file, AuditPosition *ret);
 
 /* False unless `file` is an authentic tip. */
 MUST_USE bool audit_tip_parse(Reader file, AuditKey *key, AuditPosition *ret);

@@ -16,6 +16,8 @@ AuditView *audit_view_open(const char *folder, GError **error);
 void audit_view_free(AuditView *view);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(AuditView, audit_view_free)
 
+/* Whether entries have been retired since the view was opened. */
+bool audit_view_is_stale(const AuditView *view);
 /* `position`, or the anchor's if the entries up to `position` have been retired. */
 AuditPosition audit_view_resume(const AuditView *view, const AuditPosition *position);
 /* Whether the entry that `position` names still ends there. */

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "audit/folder.h"
 #include "audit/query.h"
 #include "audit/verify.h"
 #include "base/paths.h"
@@ -39,8 +40,9 @@ static char *detail_cell(const json_t *entry)
     return g_strconcat(start, "... (--json shows all)", NULL);
 }
 
-static void show_row(const char *line, const json_t *entry, void *unused)
+static bool show_row(Reader line, void *unused, GError **error)
 {
+    g_autoptr(json_t) entry = json_loadb((const char *)line.at, line.left, JSON_ALLOW_NUL, NULL);
     g_autofree char *sequence = g_strdup_printf("%" PRId64, json_get_integer(entry, "seq", 0));
     g_autofree char *time = cell(entry, "time");
     g_autofree char *second = g_strdup_printf("%.19sZ", time);
@@ -52,11 +54,13 @@ static void show_row(const char *line, const json_t *entry, void *unused)
     g_autofree char *status = cell(entry, "status");
     g_autofree char *detail = detail_cell(entry);
     print_line(ROW_FORMAT, sequence, second, actor, action, target, status, detail);
+    return true;
 }
 
-static void show_line(const char *line, const json_t *entry, void *unused)
+static bool show_line(Reader line, void *unused, GError **error)
 {
-    puts(line);
+    printf("%.*s\n", (int)line.left, line.at);
+    return true;
 }
 
 static bool run_log(Invocation *call, GError **error)
@@ -79,7 +83,7 @@ static bool run_log(Invocation *call, GError **error)
     }
     if (!call->json)
         print_line(ROW_FORMAT, "SEQ", "TIME", "ACTOR", "ACTION", "TARGET", "STATUS", "DETAIL");
-    if (!audit_query(folder, &query, call->json ? show_line : show_row, NULL, error))
+    if (!audit_query(folder, &query, UINT64_MAX, call->json ? show_line : show_row, NULL, error))
         return false;
 
     /* A damaged log is still worth reading, but must never pass for a sound one. */

@@ -4,7 +4,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "audit/entry.h"
+#include "audit/folder.h"
 #include "audit/verify.h"
 #include "base/fd.h"
 #include "base/file.h"

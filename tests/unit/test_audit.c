@@ -179,15 +179,16 @@ static void test_forgery_without_newline_is_not_a_crash(void)
     assert_open_refused(&scratch, "entry 6 was inserted");
 }
 
-static void keep_entry(const char *line, const json_t *entry, void *entries)
+static bool keep_entry(Reader line, void *entries, GError **error)
 {
-    json_array_append_new(entries, json_deep_copy(entry));
+    json_t *entry = json_loadb((const char *)line.at, line.left, JSON_ALLOW_NUL, NULL);
+    return json_array_append_new(entries, entry) == 0;
 }
 
 static json_t *entries_of(const char *folder, AuditQuery query)
 {
     json_t *entries = json_array();
-    g_assert_true(audit_query(folder, &query, keep_entry, entries, NULL));
+    g_assert_true(audit_query(folder, &query, UINT64_MAX, keep_entry, entries, NULL));
     return entries;
 }
 
