@@ -10,6 +10,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -150,6 +151,32 @@ void confinement_allow_path(Confinement *confinement, const char *path, ConfineA
     rule.allowed_access &= confinement->handled_access;
     if (syscall(SYS_landlock_add_rule, confinement->ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0))
         fail_errno(first_error(confinement), "cannot add a Landlock rule for %s", path);
+}
+
+/* What the resolver and OpenSSL read. Whole folders, since some files are replaced as the host
+ * moves between networks. */
+static const char *const readable[] = {
+    "/etc",
+    "/lib",
+    "/lib64",
+    "/usr/lib",
+    "/usr/lib64",
+    "/usr/share/ca-certificates",
+    "/usr/local/share/ca-certificates",
+    "/usr/share/crypto-policies",
+    "/run/systemd/resolve",
+    "/run/NetworkManager",
+    "/run/resolvconf",
+    "/etc/resolv.conf", /* wherever else it may link to */
+};
+
+void confinement_allow_dialling(Confinement *confinement)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(readable); i++)
+        confinement_allow_path(confinement, readable[i], CONFINE_READ);
+    confinement_allow_calls(confinement, "connect");
+    confinement_allow_call_with(confinement, "socket", 0, AF_INET);
+    confinement_allow_call_with(confinement, "socket", 0, AF_INET6); /* also a resolver's */
 }
 
 void confinement_allow_program(Confinement *confinement, const char *path)

@@ -25,6 +25,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Confinement, confinement_free)
 void confinement_allow_path(Confinement *confinement, const char *path, ConfineAccess access);
 /* The program and the system's libraries, for a confinement that begins before exec. */
 void confinement_allow_program(Confinement *confinement, const char *path);
+/* Looking up names, connecting over IP, and checking certificates. */
+void confinement_allow_dialling(Confinement *confinement);
 /* System call names, separated by spaces. */
 void confinement_allow_calls(Confinement *confinement, const char *names);
 /* One call, only when its argument at `index` equals `value`. */

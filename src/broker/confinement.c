@@ -8,23 +8,6 @@
 
 #include "base/confine.h"
 
-/* What the resolver and OpenSSL read. Whole folders, since some files are replaced as the host
- * moves between networks. */
-static const char *const readable[] = {
-    "/etc",
-    "/lib",
-    "/lib64",
-    "/usr/lib",
-    "/usr/lib64",
-    "/usr/share/ca-certificates",
-    "/usr/local/share/ca-certificates",
-    "/usr/share/crypto-policies",
-    "/run/systemd/resolve",
-    "/run/NetworkManager",
-    "/run/resolvconf",
-    "/etc/resolv.conf", /* wherever else it may link to */
-};
-
 bool broker_confine(GError **error)
 {
     struct rlimit descriptors = { 0 };
@@ -36,11 +19,7 @@ bool broker_confine(GError **error)
         return fail_errno(error, "cannot set the broker's limits");
 
     g_autoptr(Confinement) confinement = confinement_new();
-    for (size_t i = 0; i < G_N_ELEMENTS(readable); i++)
-        confinement_allow_path(confinement, readable[i], CONFINE_READ);
-    confinement_allow_calls(confinement, "connect");
-    confinement_allow_call_with(confinement, "socket", 0, AF_INET);
-    confinement_allow_call_with(confinement, "socket", 0, AF_INET6); /* a resolver's address */
+    confinement_allow_dialling(confinement);
     /* Unlike a datagram pair, these cannot be pointed at another socket. */
     confinement_allow_call_with(confinement, "socketpair", 1, SOCK_STREAM | SOCK_NONBLOCK);
     confinement_allow_call_with(confinement, "socketpair", 1, SOCK_SEQPACKET | SOCK_NONBLOCK);

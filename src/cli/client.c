@@ -85,12 +85,18 @@ static bool write_file(void *fd, const void *bytes, size_t size, GError **error)
            fail_errno(error, "cannot write what the daemon sent");
 }
 
-bool client_fetch_file(const char *path, const json_t *args, int fd, GError **error)
+bool client_fetch_stream(const char *path, const json_t *args, ApiSink *sink, void *context,
+                         GError **error)
 {
     ApiClient client;
     if (!prepare(&client, "GET", path, args, error))
         return false;
-    return api_fetch_stream(&client, "GET", path, args, write_file, &fd, error);
+    return api_fetch_stream(&client, "GET", path, args, sink, context, error);
+}
+
+bool client_fetch_file(const char *path, const json_t *args, int fd, GError **error)
+{
+    return client_fetch_stream(path, args, write_file, &fd, error);
 }
 
 int client_upgrade(const char *path, const json_t *args, GError **error)

@@ -21,6 +21,8 @@ json_t *client_send_file(const char *method, const char *path, int fd, GError **
 /* GETs a raw body. `args` may be NULL. The second streams it to `fd`. */
 GBytes *client_fetch_bytes(const char *path, const json_t *args, size_t max_size, GError **error);
 MUST_USE bool client_fetch_file(const char *path, const json_t *args, int fd, GError **error);
+MUST_USE bool client_fetch_stream(const char *path, const json_t *args, ApiSink *sink,
+                                  void *context, GError **error);
 
 /* POSTs `args` to a stream route. Returns the blocking socket, at the first byte after the 101, or
  * -1. The caller closes it. */

@@ -10,6 +10,7 @@
 #include "daemon/process.h"
 #include "daemon/server.h"
 #include "http/api.h"
+#include "sandbox/audit.h"
 #include "http/shared_socket.h"
 #include "sandbox/governance.h"
 
@@ -123,6 +124,7 @@ static void stop(Daemon *daemon, Server *server)
     engine_shut_down(daemon->service.engine);
     server_drain(server);
     gate_note(&daemon->service.gate, "daemon.stop");
+    engine_flush_audit(daemon->service.engine);
     g_message("stopped");
 }
 

@@ -1,11 +1,13 @@
 /* routes.c - the one route table. docs/api.md describes each row. */
 #include "daemon/access/tokens.h"
 #include "daemon/approval/handlers.h"
+#include "daemon/audit.h"
 #include "daemon/capture.h"
 #include "daemon/containers.h"
 #include "daemon/handlers.h"
 #include "daemon/route.h"
 #include "daemon/secrets.h"
+#include "sandbox/audit.h"
 #include "sandbox/governance.h"
 #include "sandbox/main/main.h"
 #include "sandbox/network/operations.h"
@@ -45,6 +47,12 @@ const Route api_routes[] = {
       .open = OPEN_TO_AGENTS },
     { "GET", "/v1/approvals/refused/{item}", CLASS_READ, .handler = serve_refused_call,
       .open = OPEN_TO_PEOPLE },
+
+    { "GET", "/v1/audit", CLASS_READ, NULL, engine_audit_status },
+    { "GET", "/v1/audit/entries", CLASS_READ, .handler = serve_audit_entries },
+    { "GET", "/v1/audit/verify", CLASS_READ, NULL, engine_audit_verify },
+    { "GET", "/v1/audit/checkpoint", CLASS_READ, NULL, engine_audit_checkpoint },
+    { "POST", "/v1/audit/reload", CLASS_CONTAINED, "audit.reload", engine_audit_reload },
 
     { "GET", "/v1/sandboxes", CLASS_READ, NULL, sandbox_list, .open = OPEN_TO_AGENTS },
     { "POST", "/v1/sandboxes", CLASS_CONTAINED, "sandbox.create", sandbox_create,

@@ -1,5 +1,6 @@
 #include "govern/policy_format.h"
 
+#include "audit/settings.h"
 #include "base/text.h"
 #include "base/yaml.h"
 #include "crypto/key.h"
@@ -170,6 +171,7 @@ static const YamlShape policy_keys[] = {
     { "permitted_registries", TEXTS(check_registry) },
     { "classifications", TEXTS(check_level), .check = check_levels },
     { "kit_signers", TEXTS(check_key) },
+    { "audit", SHAPE_RECORD, audit_settings_fields, .check = audit_settings_check },
     { "tools", SHAPE_RECORD, tools_keys },
     { "rules", SHAPE_RECORD, rule_file_keys, .check = rule_set_check },
     { "evidence", SHAPE_RECORD, evidence_keys },

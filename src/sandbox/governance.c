@@ -3,6 +3,7 @@
 #include "base/lock.h"
 #include "govern/limits.h"
 #include "govern/policy_folder.h"
+#include "sandbox/audit.h"
 #include "sandbox/core/conformity.h"
 #include "sandbox/lifecycle/power.h"
 
@@ -41,7 +42,7 @@ bool governance_open(Engine *engine, GError **error)
     g_autofree char *own = g_build_filename(engine->home, POLICY_HOME_FOLDER, NULL);
     engine->governor = governor_new(
         &(GovernorSetup){ POLICY_SYSTEM_FOLDER, own, engine->depot->store, witness, engine });
-    return refresh(engine, error);
+    return refresh(engine, error) && engine_configure_audit(engine, error);
 }
 
 static bool conforms(Sandbox *sandbox, GError **error)
@@ -90,9 +91,10 @@ bool governance_refresh(Engine *engine, GError **error)
     if (!refresh(engine, error))
         return false;
     g_autoptr(Policy) after = engine_policy(engine);
-    if (after != before)
-        policy_changed(engine);
-    return true;
+    if (after == before)
+        return true;
+    policy_changed(engine);
+    return engine_configure_audit(engine, error);
 }
 
 json_t *governance_history(Engine *engine, GError **error)

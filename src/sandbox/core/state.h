@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "audit/keeper.h"
 #include "govern/caller.h"
 #include "govern/governor.h"
 #include "image/image.h"
@@ -20,6 +21,7 @@
 struct Engine {
     char *home;
     AuditLog *audit;
+    AuditKeeper *keeper;
     Depot *depot;
     Governor *governor;
     Images *images;
