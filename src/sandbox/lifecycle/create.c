@@ -6,6 +6,7 @@
 #include "sandbox/core/conformity.h"
 #include "sandbox/lifecycle/brood.h"
 #include "sandbox/lifecycle/expiry.h"
+#include "sandbox/lifecycle/idempotency.h"
 #include "sandbox/lifecycle/live.h"
 #include "sandbox/lifecycle/power.h"
 #include "sandbox/operations.h"
@@ -41,6 +42,7 @@ static const Field fields[] = {
     { "labels", FIELD_OBJECT },
     { "main", FIELD_OBJECT },
     { "encrypt", FIELD_BOOLEAN },
+    { "idempotency_key", FIELD_STRING },
     { 0 },
 };
 
@@ -67,6 +69,7 @@ static bool amend_profile(Engine *engine, json_t *profile, const json_t *args, G
             json_object_set_new(profile, labels[i], json_string(value));
     }
     conformity_note_kit(engine, profile, args);
+    idempotency_mark(profile, args);
     json_t *variables = json_object_get(profile, "env");
     if (given(args, "env"))
         json_object_update_new(variables, json_deep_copy(given(args, "env")));
@@ -221,13 +224,19 @@ static void mention_emulation_once(Engine *engine, json_t *result)
                    "not support emulation as a security boundary. See `kosa8 doctor`.");
 }
 
-json_t *sandbox_create(Engine *engine, const char *name, const json_t *args, GError **error)
+static json_t *create(Engine *engine, const char *name, const json_t *args, GError **error)
 {
-    if (!json_check_fields(args, fields, error))
-        return NULL;
     g_autoptr(Brood) brood = brood_new(engine);
     json_t *result = given(args, "from") ? create_from_snapshot(brood, args, error)
                                          : create_from_image(brood, args, error);
     mention_emulation_once(engine, result);
     return result;
+}
+
+json_t *sandbox_create(Engine *engine, const char *name, const json_t *args, GError **error)
+{
+    if (!json_check_fields(args, fields, error))
+        return NULL;
+    return given(args, "idempotency_key") ? idempotency_create(engine, args, create, error)
+                                          : create(engine, name, args, error);
 }
