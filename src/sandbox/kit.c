@@ -7,6 +7,7 @@
 struct Kit {
     json_t *document;
     char *digest;
+    json_t *proof;
 };
 
 Kit *kit_parse(const char *source, const char *text, GError **error)
@@ -23,6 +24,7 @@ void kit_free(Kit *kit)
         return;
     json_decref(kit->document);
     g_free(kit->digest);
+    json_decref(kit->proof);
     g_free(kit);
 }
 
@@ -39,6 +41,18 @@ const char *kit_name(const Kit *kit)
 const char *kit_digest(const Kit *kit)
 {
     return kit->digest;
+}
+
+void kit_set_signature(Kit *kit, const char *text, json_t *envelope)
+{
+    json_decref(kit->proof);
+    kit->proof = json_pack("{ss sO}", "text", text, "signature", envelope);
+}
+
+void kit_identify(const Kit *kit, json_t *request)
+{
+    json_object_update_new(request, json_pack("{ss ss sO*}", "kit", kit_name(kit), "kit_digest",
+                                              kit->digest, "kit_proof", kit->proof));
 }
 
 /* Borrowed. `make` gives its first value if it is missing. */
@@ -128,8 +142,7 @@ bool kit_amend_request(const Kit *kit, bool (*is_set)(const char *variable), jso
         return true;
     if (!check_no_secret_is_passed(kit, request, error) || !add_routes(kit, is_set, request, error))
         return false;
-    json_object_set_new(request, "kit", json_string(kit_name(kit)));
-    json_object_set_new(request, "kit_digest", json_string(kit->digest));
+    kit_identify(kit, request);
     json_object_update_missing(member(request, "env", json_object),
                                json_object_get(kit->document, "env"));
     json_t *allow = json_object_get(kit->document, "allow");

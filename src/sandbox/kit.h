@@ -19,6 +19,10 @@ const json_t *kit_document(const Kit *kit);
 const char *kit_name(const Kit *kit);
 /* The SHA-256 of its text, as hex. */
 const char *kit_digest(const Kit *kit);
+/* Keeps a signature over the kit's `text`, unchecked, for the daemon to hold to its policy. */
+void kit_set_signature(Kit *kit, const char *text, json_t *envelope);
+/* Says in a create request that it comes from this kit. */
+void kit_identify(const Kit *kit, json_t *request);
 
 /* Fills in what a create request leaves unset. Of the routes that share a name, it takes the first
  * whose secret `is_set`, and fails with "secret.required" if there is none. With no `is_set`, it

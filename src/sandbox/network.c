@@ -49,6 +49,11 @@ Network *network_new(const json_t *settings, const char *sandbox, AuditLog *audi
     return network;
 }
 
+void network_set_owner(Network *network, const char *owner)
+{
+    network_journal_set_owner(network->journal, owner);
+}
+
 void network_free(Network *network)
 {
     if (!network)

@@ -37,6 +37,7 @@ static json_t *builder_request(const Kit *kit, const json_t *request, GError **e
         json_array_append_new(allow, json_string("@apt"));
     g_autoptr(json_t) builder = json_pack("{si sb s{so}}", "ttl_ms", BUILDER_TTL_MS, "temporary",
                                           true, "network", "allow", allow);
+    kit_identify(kit, builder);
     approval_state_purpose(
         builder, json_pack("{ss ss}", "kit", kit_name(kit), "kit_digest", kit_digest(kit)));
     for (size_t i = 0; i < G_N_ELEMENTS(shape); i++)

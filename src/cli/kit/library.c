@@ -77,33 +77,35 @@ char *kit_signature_path(const char *path)
     return g_strconcat(path, ".sig", NULL);
 }
 
-static bool check_signature(const char *path, const char *text, const char *trust, GError **error)
+static json_t *read_signature(const char *path, GError **error)
 {
-    g_autoptr(Key) key = key_load_public(trust, error);
-    if (!key)
-        return false;
     g_autofree char *signature_path = kit_signature_path(path);
     if (!g_file_test(signature_path, G_FILE_TEST_EXISTS))
-        return fail(error, "signature.required",
-                    "%s is not signed\nIts author makes %s with `kosa8 kit sign`.", path,
-                    signature_path);
+        return fail_null(error, "signature.required",
+                         "%s is not signed\nIts author makes %s with `kosa8 kit sign`.", path,
+                         signature_path);
     g_autofree char *signature = file_read_text(signature_path, MAX_SIGNATURE_FILE_SIZE, error);
-    if (!signature)
-        return false;
-    g_autoptr(json_t) envelope = json_parse(signature, strlen(signature), NULL);
-    if (!envelope)
-        return fail(error, "signature.damaged", "%s is not a signature\nGet it again.",
-                    signature_path);
-    return envelope_verify(envelope, key, PURPOSE_KIT, text, strlen(text), error);
+    g_autoptr(json_t) envelope = signature ? json_parse(signature, strlen(signature), NULL) : NULL;
+    if (signature && !json_is_object(envelope))
+        return fail_null(error, "signature.damaged", "%s is not a signature\nGet it again.",
+                         signature_path);
+    return g_steal_pointer(&envelope);
 }
 
 Kit *kit_library_load(const char *reference, const char *trust, char **ret_text, GError **error)
 {
     g_autofree char *path = kit_library_path(reference, error);
     g_autofree char *text = path ? file_read_text(path, KIT_MAX_SIZE, error) : NULL;
-    if (!text || (trust && !check_signature(path, text, trust, error)))
+    g_autoptr(Key) key = text && trust ? key_load_public(trust, error) : NULL;
+    if (!text || (trust && !key))
+        return NULL;
+    g_autoptr(json_t) envelope = read_signature(path, trust ? error : NULL);
+    if (trust &&
+        (!envelope || !envelope_verify(envelope, key, PURPOSE_KIT, text, strlen(text), error)))
         return NULL;
     Kit *kit = kit_parse(path, text, error);
+    if (kit && envelope)
+        kit_set_signature(kit, text, envelope);
     if (kit && ret_text)
         *ret_text = g_steal_pointer(&text);
     return kit;

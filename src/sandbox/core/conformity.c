@@ -92,6 +92,7 @@ void conformity_note_kit(Engine *engine, json_t *profile, const json_t *args)
         !envelope_verify(envelope, signer, PURPOSE_KIT, text, strlen(text), NULL))
         return;
     g_autoptr(Kit) kit = kit_parse("kit", text, NULL);
-    if (kit && g_str_equal(kit_name(kit), name))
+    if (kit && g_str_equal(kit_name(kit), name) &&
+        g_strcmp0(kit_digest(kit), json_get_string(args, "kit_digest")) == 0)
         json_object_set_new(profile, "kit_signer", json_string(key_id(signer)));
 }

@@ -15,6 +15,9 @@ Sandbox *sandbox_new(Engine *engine, const char *name, Record *record, const jso
     sandbox->record = record_ref(record);
     sandbox->main = main_new(record->profile, sandbox->folder, record->suspension != NULL);
     sandbox->network = network_new(network, name, engine->audit, error);
+    const char *owner = json_get_string(record->profile, "owner");
+    if (sandbox->network && owner)
+        network_set_owner(sandbox->network, owner);
     sandbox->ports = sandbox->network ? ports_new(ports, error) : NULL;
     return sandbox->ports ? g_steal_pointer(&sandbox) : NULL;
 }

@@ -3,6 +3,7 @@
 struct NetworkJournal {
     char *sandbox;
     AuditLog *audit;
+    json_t *refs; /* of its entries in the log, or NULL */
     GMutex lock;
     EgressTally allowed, denied, faked;
     EgressTally audited, held; /* the denials of this window */
@@ -25,6 +26,11 @@ NetworkJournal *network_journal_new(const char *sandbox, AuditLog *audit)
     return journal;
 }
 
+void network_journal_set_owner(NetworkJournal *journal, const char *owner)
+{
+    journal->refs = json_pack("{ss}", "owner", owner);
+}
+
 void network_journal_free(NetworkJournal *journal)
 {
     if (!journal)
@@ -34,6 +40,7 @@ void network_journal_free(NetworkJournal *journal)
     for (size_t i = 0; i < G_N_ELEMENTS(tallies); i++)
         egress_tally_clear(tallies[i]);
     json_decref(journal->spent);
+    json_decref(journal->refs);
     g_mutex_clear(&journal->lock);
     g_free(journal->sandbox);
     g_free(journal);
@@ -77,7 +84,8 @@ static void append(NetworkJournal *journal, const char *action, const char *stat
                          .action = action,
                          .target = journal->sandbox,
                          .status = status,
-                         .detail = detail };
+                         .detail = detail,
+                         .refs = journal->refs };
     if (!audit_log_append(journal->audit, &entry, NULL, &error))
         g_printerr("cannot audit %s of %s: %s\n", action, journal->sandbox, error->message);
 }

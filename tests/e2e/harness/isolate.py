@@ -78,11 +78,15 @@ def mount_tools(stage: Path) -> None:
             subprocess.run(["mount", "--bind", "-o", "ro", tool, place], check=True)
 
 
-def unprivileged() -> list[str]:
+def unprivileged(uid: int | None = None) -> list[str]:
     """A command prefix that gives up root, or the capabilities of our user namespace."""
     prefix = ["setpriv", "--inh-caps=-all", "--ambient-caps=-all"]
     if os.getuid() != 0:
+        if uid:
+            raise OSError("only a run that root started can act as other users")
         return prefix
+    if uid:
+        return [*prefix, f"--reuid={int(uid)}", f"--regid={int(uid)}", "--clear-groups"]
     user, kvm = pwd.getpwnam("nobody"), Path("/dev/kvm")
     kvm_group = kvm.stat().st_gid if kvm.exists() else 0
     groups = f"--groups={kvm_group}" if kvm_group else "--clear-groups"
@@ -114,6 +118,8 @@ def make_networks(stage: Path) -> str:
     for name, text in PRIVATE_FILES.items():
         (stage / name).write_text(text)
         sh(f"mount --bind {stage}/{name} /etc/{name}")
+    if Path("/etc/kosa8").is_dir():  # This host's own policy is not the tests'.
+        sh("mount -t tmpfs -o mode=755 tmpfs /etc/kosa8")
     inside = f"/proc/1/fd/{os.open('/proc/self/ns/net', os.O_RDONLY)}"
     if ctypes.CDLL(None, use_errno=True).unshare(CLONE_NEWNET) != 0:
         raise OSError(ctypes.get_errno(), "cannot make a network namespace")
@@ -144,7 +150,8 @@ def answer(stage: Path, client: socket.socket) -> None:
     else:
         # The caller's variables take effect only once privileges are gone.
         variables = [f"{name}={value}" for name, value in request["env"].items()]
-        argv = [*unprivileged(), "env", "-i", "-C", request["cwd"], *variables, *request["argv"]]
+        prefix = unprivileged(request.get("uid"))
+        argv = [*prefix, "env", "-i", "-C", request["cwd"], *variables, *request["argv"]]
         actions = [(os.POSIX_SPAWN_DUP2, fd, number) for number, fd in enumerate(fds)]
         pid = os.posix_spawnp(argv[0], argv, os.environ, file_actions=actions, setpgroup=0)
         client.send(json.dumps({"pid": pid}).encode())

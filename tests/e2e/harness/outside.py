@@ -56,6 +56,11 @@ def program(argv, env=None, cwd=None, output=None):
             os.killpg(pid, signal.SIGKILL)
 
 
+def start_as(uid, argv, env, fds):
+    """Starts a program as another user, on three descriptors. OSError if the run cannot."""
+    _ask({"make": "process", "argv": argv, "env": env, "cwd": "/", "uid": uid}, fds)
+
+
 def small_disk(size):
     """An empty file system of `size` bytes, to fill up."""
     return Path(_ask({"make": "disk", "size": size})[0]["path"])
