@@ -6,7 +6,7 @@ PYTEST := $(ISOLATED) -m pytest
 FUZZ_SECONDS := 60
 TOOLS := $(notdir $(wildcard scripts/test-tools/*))
 
-.PHONY: all deps test-deps programs assets tools demo lint unit fuzz e2e test test-quick \
+.PHONY: all deps test-deps programs assets tools sdk demo lint unit fuzz e2e test test-quick \
 	test-agents test-kvm kvm-short soak bench clean
 .NOTPARALLEL:
 .DELETE_ON_ERROR:
@@ -46,6 +46,12 @@ tools: all
 	scripts/compile.sh build/obj tools
 	scripts/place-programs.sh
 
+sdk: build/sdk
+
+build/sdk: scripts/sdk.sh $(shell find sdk -type f)
+	scripts/deps.sh sdk
+	scripts/sdk.sh
+
 demo: all
 	scripts/demo.sh
 
@@ -61,7 +67,7 @@ fuzz: deps
 	scripts/fuzz.sh $(FUZZ_SECONDS) $(ARGS)
 
 # Kits are fetched first, since the tests have no route to a registry.
-e2e: test-deps tools
+e2e: test-deps tools sdk
 	build/bin/kosa8 kit fetch claude
 	$(PYTEST) -m 'not soak and not agents' $(ARGS)
 
@@ -80,7 +86,7 @@ test-kvm: test-deps tools
 kvm-short: test-deps tools
 	scripts/test-kvm.sh --short
 
-soak: test-deps tools
+soak: test-deps tools sdk
 	scripts/deps.sh soak
 	scripts/test-tools.sh $(TOOLS)
 	$(PYTEST) -m soak $(ARGS)

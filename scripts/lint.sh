@@ -5,7 +5,7 @@ source scripts/lib.sh
 if [ $# -gt 0 ]; then
     files=$(find "$@" -type f | sort -u)
 else
-    files=$(find .ci bench scripts src tests -type f ! -path '*/corpus/*' ! -path '*/fixtures/*')
+    files=$(find .ci bench examples scripts sdk src tests -type f ! -path '*/corpus/*' ! -path '*/fixtures/*')
 fi
 failed=()
 
@@ -42,7 +42,13 @@ if [ -n "$ruff" ]; then
 else
     say "Skipping ruff: it is not installed, and no micromamba could install it"
 fi
-check mypy '^(bench|scripts)/.*\.py$|/isolate\.py$' /usr/bin/python3 -m mypy
+check mypy '^(bench|examples|scripts|sdk)/.*\.py$|/isolate\.py$' /usr/bin/python3 -m mypy
+
+if grep -qE '\.(ts|m?js)$' <<<"$files"; then
+    scripts/test-tools.sh typescript
+    check prettier '\.(ts|m?js)$' build/test-tools/typescript/node_modules/.bin/prettier \
+        --print-width 100 --log-level warn --check
+fi
 
 scripts/compile.sh build/obj middleware.pb-c.h >/dev/null
 check clang-tidy '\.c$' -P "$(nproc)" -n 8 \

@@ -55,7 +55,7 @@ def fill_stage(stage: Path) -> None:
         symlinks=True,
         ignore=lambda folder, _: [".git", "build"] if Path(folder) == REPOSITORY else [],
     )
-    for part in ("build/bin", "build/share", "build/tools"):
+    for part in ("build/bin", "build/sdk", "build/share", "build/tools"):
         if (REPOSITORY / part).is_dir():
             shutil.copytree(REPOSITORY / part, stage / "repo" / part, copy_function=link_or_copy)
     for name in ("home", "tmp", "cache/npm"):
