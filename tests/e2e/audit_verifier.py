@@ -6,15 +6,22 @@ import json
 import re
 import subprocess
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 EVENT = ["time", "actor_kind", "actor", "action", "target", "status"]
 MEMBERS = ["v", "log", "key", "seq", *EVENT, "detail", "refs", "prev", "mac"]
 KEY = rb'\{"v":1,"log":"([0-9a-f]{32})","key":"([0-9a-f]{16})","secret":"([0-9a-f]{64})"\}\n'
 TIP = (
-    rb'\{"v":1,"log":"(\w+)","key":"(\w+)","seq":(\d+),"entry":"(\w+)","first":(1),'
+    rb'\{"v":1,"log":"(\w+)","key":"(\w+)","seq":(\d+),"entry":"(\w+)","first":(\d+),'
     rb'"size":(\d+),"mac":"(\w+)"\} *\n'
 )
+ANCHOR = (
+    rb'\{"v":1,"log":"(\w+)","key":"(\w+)","seq":(\d+),"entry":"(\w+)","peaks":"(\w*)",'
+    rb'"mac":"(\w+)"\}\n'
+)
+SIGNED = ["v", "log", "size", "root", "first", "retention_ms", "time"]
 
 
 class RefusedError(Exception):
@@ -62,32 +69,84 @@ def spelled_values(line: bytes) -> list[bytes] | None:
     return values if text[at:] == "}" else None
 
 
-def verify_log(folder: Path) -> int:
-    """Returns the number of entries."""
+class Tree:
+    """An RFC 9162 tree of `size` leaves, from the joined hex of its peaks."""
+
+    def __init__(self, size: int = 0, peaks: str = "") -> None:
+        require(len(peaks) == 64 * size.bit_count(), "peaks")
+        self.size = size
+        self.peaks = [bytes.fromhex(peaks[at : at + 64]) for at in range(0, len(peaks), 64)]
+
+    def add(self, line: bytes) -> None:
+        node, carry = hashlib.sha256(b"\0" + line).digest(), self.size
+        while carry % 2:
+            node, carry = hashlib.sha256(b"\1" + self.peaks.pop() + node).digest(), carry // 2
+        self.peaks.append(node)
+        self.size += 1
+
+    def root(self) -> str:
+        node = self.peaks[-1] if self.peaks else hashlib.sha256().digest()
+        for peak in reversed(self.peaks[:-1]):
+            node = hashlib.sha256(b"\1" + peak + node).digest()
+        return node.hex()
+
+
+def read_anchor(folder: Path, secret: bytes, ids: list[bytes]) -> tuple[Tree, bytes]:
+    """The tree of the retired entries, and the MAC of the last."""
+    if not (folder / "audit.anchor").exists():
+        return Tree(), b"0" * 64
+    *anchor, anchor_mac = match_file(folder / "audit.anchor", ANCHOR)
+    authentic = mac(secret, b"kosa8 audit anchor", b"1", *anchor) == anchor_mac
+    require(authentic and anchor[:2] == ids, "audit.anchor")
+    return Tree(int(anchor[2]), anchor[4].decode()), anchor[3]
+
+
+def lines_after(folder: Path, retired: int) -> Iterator[tuple[int | None, int, bytes]]:
+    """Each line, after its segment's number (None in the open one) and its offset there."""
+    closed = [(int(path.stem[6:]), path) for path in sorted(folder.glob("audit-*.jsonl"))]
+    for first, path in [*closed, (None, folder / "audit.jsonl")]:
+        if path.exists() and (first is None or first > retired):
+            with path.open("rb") as lines:
+                offset = 0
+                for line in lines:
+                    yield first, offset, line
+                    offset += len(line)
+
+
+def verify_log(folder: Path, checkpoint: dict[str, object] | None = None) -> int:
+    """Returns the number of the last entry. `checkpoint` must have passed verify_checkpoint()."""
     log, key, secret_hex = match_file(folder / "audit.key", KEY)
     secret = bytes.fromhex(secret_hex.decode())
     require(mac(secret, b"kosa8 audit key", log)[:16] == key, "audit.key")
+    tree, previous = read_anchor(folder, secret, [log, key])
 
     *tip, tip_mac = match_file(folder / "audit.head", TIP)
     require((folder / "audit.head").stat().st_size == 512 and tip[:2] == [log, key], "audit.head")
     require(mac(secret, b"kosa8 audit tip", b"1", *tip) == tip_mac, "audit.head")
-    tip_seq, tip_end = int(tip[2]), (tip[3], int(tip[5]))
+    tip_seq, tip_end = int(tip[2]), (tip[3], int(tip[4]), int(tip[5]))
+    tip_is_closed = (folder / f"audit-{int(tip[4]):020}.jsonl").is_file()
+    require((folder / "audit.jsonl").is_file() or tip_is_closed, "audit.jsonl")
 
-    require((folder / "audit.jsonl").is_file(), "audit.jsonl")
-    count, previous, offset = 0, b"0" * 64, 0
-    with (folder / "audit.jsonl").open("rb") as lines:
-        for line in lines:
-            whole, values = line.endswith(b"\n"), spelled_values(line.removesuffix(b"\n"))
-            authentic = values and mac(secret, b"kosa8 audit entry", *values[:-1]) == values[-1]
-            expected = [b"1", log, key, b"%d" % (count + 1), previous]
-            if not (whole and values and authentic and [*values[:4], values[-2]] == expected):
-                unfinished = b"\0" in line or (not whole and (authentic or not values))
-                require(count >= tip_seq and unfinished, f"entry {count + 1}")
-                break
-            count, previous, offset = count + 1, values[-1], offset + len(line)
-            require(count != tip_seq or (previous, offset) == tip_end, f"entry {count}")
-    require(count >= tip_seq, f"entry {count + 1}")
-    return count
+    first, root = 1, None
+    for closed, offset, line in lines_after(folder, tree.size):
+        number = tree.size + 1
+        whole, values = line.endswith(b"\n"), spelled_values(line.removesuffix(b"\n"))
+        authentic = values and mac(secret, b"kosa8 audit entry", *values[:-1]) == values[-1]
+        expected = [b"1", log, key, b"%d" % number, previous]
+        if not (whole and values and authentic and [*values[:4], values[-2]] == expected):
+            unfinished = b"\0" in line or (not whole and (authentic or not values))
+            require(number > tip_seq and unfinished and not closed, f"entry {number}")
+            break
+        first, previous = first if offset else number, values[-1]
+        require(closed in (None, first), f"entry {number}")
+        end = (previous, first, offset + len(line))
+        require(number != tip_seq or end == tip_end, f"entry {number}")
+        tree.add(line[:-1])
+        root = tree.root() if checkpoint and number == checkpoint["size"] else root
+    require(tree.size >= tip_seq, f"entry {tree.size + 1}")
+    if checkpoint:
+        require((checkpoint["log"], checkpoint["root"]) == (log.decode(), root), "checkpoint")
+    return tree.size
 
 
 def openssl(*arguments: str | Path) -> bytes:
@@ -133,3 +192,9 @@ def verify_envelope(envelope: dict[str, object], key: Path, purpose: str, payloa
         digest = ["-digest", algorithm.rsplit("-", 1)[1]] if curve else []
         inputs = ["-inkey", str(key), "-in", str(message_file), "-sigfile", str(signature_file)]
         openssl("pkeyutl", "-verify", "-pubin", "-rawin", *digest, *inputs)
+
+
+def verify_checkpoint(checkpoint: dict[str, Any], key: Path) -> None:
+    require(checkpoint.keys() == {*SIGNED, "public_key", "signature"}, "checkpoint")
+    payload = "".join(f"{checkpoint[name]}\n" for name in SIGNED).encode()
+    verify_envelope(checkpoint["signature"], key, "audit-checkpoint", payload)

@@ -35,12 +35,12 @@ class Authority:
         subprocess.run(command, check=True, capture_output=True)
         return certificate, key
 
-    def issue(self, *names):
-        """The paths of a new server certificate and its key."""
+    def issue(self, *names, use="serverAuth"):
+        """The paths of a new certificate and its key."""
         alternatives = "subjectAltName=" + ",".join(map(_alternative_name, names))
         return self._make(
             "/CN=Test server",
-            [alternatives, "extendedKeyUsage=serverAuth", "basicConstraints=CA:FALSE"],
+            [alternatives, f"extendedKeyUsage={use}", "basicConstraints=CA:FALSE"],
             ["-CA", self.path, "-CAkey", self.key],
         )
 
