@@ -2,6 +2,7 @@
 
 #include "daemon/approval/create.h"
 #include "daemon/approval/words.h"
+#include "govern/approval/advance.h"
 
 /* The route's own effect, with the name in its path as the value. */
 #define ADD_OWN_EFFECT(step, class, ...)                                                           \
@@ -54,6 +55,21 @@ static void describe_renewal(Step *step)
     ADD_OWN_EFFECT(step, CLASS_CONTAINED, "Set the time to live of the sandbox %s.",
                    step->request->name);
     describe_ttl(step, step->request->name);
+}
+
+/* Otherwise any sandbox could be given a name under which the policy lets it be destroyed. */
+static void describe_rename(Step *step)
+{
+    static const char *const by_name[] = { "sandbox.remove", "sandbox.rewind", "sandbox.restore" };
+    const char *name = step->request->name, *to = json_get_string(step->request->args, "name");
+    ADD_OWN_EFFECT(step, CLASS_CONTAINED, "Rename the sandbox %s to %s.", name, to ? to : "?");
+    g_autoptr(Policy) policy = engine_policy(step->request->engine);
+    for (size_t i = 0; to && i < G_N_ELEMENTS(by_name); i++) {
+        g_autoptr(json_t) then = json_pack("{ss s[s]}", "action", by_name[i], "values", to);
+        if (advance_covers(policy->approved_in_advance, then))
+            step_add_effect(step, CLASS_DESTRUCTIVE, by_name[i], one_value(name),
+                            "Under that name, %s needs no approval.", by_name[i]);
+    }
 }
 
 static void describe_commit(Step *step)
@@ -127,6 +143,7 @@ static const struct {
     { "sandbox.rewind", describe_rewind },
     { "sandbox.restore", describe_restore },
     { "sandbox.ttl", describe_renewal },
+    { "sandbox.rename", describe_rename },
     { "sandbox.commit", describe_commit },
     { "sandbox.egress", describe_egress_change },
     { "sandbox.port.add", describe_port_change },

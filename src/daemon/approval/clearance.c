@@ -220,6 +220,8 @@ bool clearance_obtain(Approvals *approvals, const Route *route, const Request *r
         if (needed > 0 && !spend(approvals, policy, step, ret, error))
             return false;
     }
+    if (!ret->bound)
+        ret->bound = step_pins(step);
     fresh_before(approvals->fresh, route, request);
     pins_set(ret->bound);
     return true;

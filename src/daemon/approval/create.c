@@ -22,7 +22,7 @@ static void describe_origin(Step *step)
                     "Make %s%s from the %s %s.", name ? "the sandbox " : "a new sandbox",
                     name ? name : "", from ? "snapshot" : "image", from ? from : image);
     if (from)
-        step_bind(step, "snapshot", from, identify_snapshot);
+        step_bind_now(step, "snapshot", from, identify_snapshot);
     else
         step_bind(step, "image", image, identify_image);
 }
@@ -47,12 +47,11 @@ static void describe_contents(Step *step)
 static void describe_share(Step *step, const char *folder, bool read_only)
 {
     /* By where it leads, since a pattern in the policy would match "/allowed/../elsewhere". */
-    g_autofree char *real = identify_folder(step->request->engine, folder, NULL);
+    const char *real = step_bind_now(step, "folder", folder, identify_folder);
     step_add_effect(step, CLASS_ESCALATING, "sandbox.share", one_value(real),
                     read_only ? "Let it read %s on the host."
                               : "Let it read and change %s on the host, with no review or rewind.",
                     real ? real : folder);
-    step_bind(step, "folder", folder, identify_folder);
 }
 
 static void describe_mounts(Step *step, const json_t *mounts)

@@ -6,11 +6,14 @@ typedef struct {
     const char *kind;
     char *name;
     Identify *identify;
+    bool looked_up;
+    char *identity; /* if it was looked up, and found */
 } Thing;
 
 static void thing_clear(void *thing)
 {
     g_free(((Thing *)thing)->name);
+    g_free(((Thing *)thing)->identity);
 }
 
 Step *step_new(const Route *route, const Request *request)
@@ -52,6 +55,31 @@ void step_bind(Step *step, const char *kind, const char *name, Identify *identif
         g_array_append_val(step->things, thing);
 }
 
+const char *step_bind_now(Step *step, const char *kind, const char *name, Identify *identify)
+{
+    Thing thing = { kind, g_strdup(name), identify, true,
+                    identify(step->request->engine, name, NULL) };
+    g_array_append_val(step->things, thing);
+    return thing.identity;
+}
+
+static json_t *spell_thing(const Thing *thing, const char *identity)
+{
+    return json_pack("{ss ss ss}", "kind", thing->kind, "name", thing->name, "identity", identity);
+}
+
+json_t *step_pins(const Step *step)
+{
+    json_t *pins = json_array();
+    for (unsigned i = 0; i < step->things->len; i++) {
+        const Thing *thing = &g_array_index(step->things, Thing, i);
+        if (thing->looked_up)
+            json_array_append_new(pins,
+                                  spell_thing(thing, thing->identity ? thing->identity : "absent"));
+    }
+    return pins;
+}
+
 json_t *step_identify(const Step *step, const char *unbuilt, GError **error)
 {
     g_autoptr(json_t) bound = json_array();
@@ -64,9 +92,10 @@ json_t *step_identify(const Step *step, const char *unbuilt, GError **error)
             g_propagate_error(error, g_steal_pointer(&failure));
             return NULL;
         }
-        json_array_append_new(bound,
-                              json_pack("{ss ss ss}", "kind", thing->kind, "name", thing->name,
-                                        "identity", identity ? identity : IDENTITY_UNBUILT));
+        if (thing->looked_up && g_strcmp0(identity, thing->identity) != 0)
+            return fail_null(error, "approval.busy", "the %s %s has just changed\nTry again.",
+                             thing->kind, thing->name);
+        json_array_append_new(bound, spell_thing(thing, identity ? identity : IDENTITY_UNBUILT));
     }
     return g_steal_pointer(&bound);
 }

@@ -24,7 +24,12 @@ void step_add_effect(Step *step, RouteClass class, const char *action, json_t *v
 /* Binds an approval to what `name` stands for now. Does nothing if `name` is NULL. The code that
  * looks the name up should call pin_check() with the same `kind`. */
 void step_bind(Step *step, const char *kind, const char *name, Identify *identify);
+/* The same, where the class depends on what the name stands for. It is looked up now, and pinned
+ * even if no approval is needed. Returns the identity, which is borrowed, or NULL. */
+const char *step_bind_now(Step *step, const char *kind, const char *name, Identify *identify);
 
+/* Those of step_bind_now(), as [{kind, name, identity}]. */
+json_t *step_pins(const Step *step);
 /* What each bound name stands for, as [{kind, name, identity}]. An image called `unbuilt` may be
  * missing, and then has the identity IDENTITY_UNBUILT. */
 json_t *step_identify(const Step *step, const char *unbuilt, GError **error);

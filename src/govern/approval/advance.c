@@ -1,5 +1,7 @@
 #include "govern/approval/advance.h"
 
+#include <fnmatch.h>
+
 #include "egress/cover.h"
 #include "egress/rule.h"
 
@@ -45,8 +47,9 @@ static bool entry_covers(const json_t *entry, const char *value)
     g_auto(GStrv) only = json_get_strings(entry, "only");
     if (value && is_egress(entry))
         return egress_rules_cover((const char *const *)only, value);
+    /* A * stops at a slash, or "*.example.test" would match "elsewhere.test/.example.test". */
     for (char **pattern = only; value && *pattern; pattern++)
-        if (g_pattern_match_simple(*pattern, value))
+        if (fnmatch(*pattern, value, FNM_PATHNAME | FNM_LEADING_DIR) == 0)
             return true;
     return false;
 }

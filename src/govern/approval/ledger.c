@@ -133,7 +133,8 @@ static json_t *judge(const Ledger *ledger, const ApprovalRecord *record, GError 
 static bool log_event(const Ledger *ledger, const Caller *caller, const char *action,
                       const char *id, const json_t *detail, uint64_t *ret_sequence, GError **error)
 {
-    g_autoptr(json_t) refs = json_pack("{ss}", "approval", id);
+    g_autoptr(json_t) refs =
+        json_pack("{ss ss*}", "approval", id, "owner", *caller->owner ? caller->owner : NULL);
     const AuditEvent event = {
         caller_actor_kind(caller), caller->name, action, id, "ok", detail, refs
     };

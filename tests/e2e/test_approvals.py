@@ -1,0 +1,334 @@
+"""Approvals, from the request to the spend. tests/unit/test_approval.c has more of the counting."""
+
+import hashlib
+import json
+import re
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from approvers import Office
+from harness import BIN, Kosa8, Response, files_containing
+
+SMALL = ("--image", "busybox")
+
+
+@pytest.fixture(scope="module")
+def shared_office(warm_home, tmp_path_factory):
+    home = warm_home.copy()
+    yield Office(home, tmp_path_factory.mktemp("office"))
+    home.close()
+
+
+@pytest.fixture
+def office(shared_office):
+    shared_office.install()
+    return shared_office
+
+
+def refused(result, *words):
+    assert result.returncode in (1, 125), result
+    assert all(word in result.stderr for word in words), result
+
+
+def test_a_removal_needs_two_other_people_and_is_logged_in_order(office, tmp_path):
+    kosa8 = office.kosa8
+    box = kosa8.create(*SMALL)
+    refused(kosa8("rm", box, check=False), "[approval.required]", "2 approvers", "first@example")
+    assert office.log()[-1]["status"] == "denied"
+
+    before = office.log()
+    request = office.ask("rm", box, "--reason", "tidy\x1b[2J")
+    assert office.log() == before
+
+    # An approver's machine has no state, and gets none.
+    elsewhere = Kosa8(tmp_path / "none")
+    shown = elsewhere("approval", "show", request).stdout
+    assert f"Remove the sandbox {box}" in shown and box.inspect()["id"] in shown
+    assert "me@example.test" in shown and "\x1b" not in shown
+    refused(elsewhere("approval", "sign", request, "--key", office.folder / "first", check=1), "-y")
+    refused(elsewhere("approval", "sign", request, "--key", office.folder / "me", "-y", check=1))
+    copy = tmp_path / "copy"
+    copy.write_bytes(b"\xef\xbb\xbf" + request.read_bytes().replace(b"\n", b"\r\n"))
+    elsewhere("approval", "sign", copy, "--key", office.folder / "second", "-y")
+    assert not elsewhere.home.exists()
+
+    office.sign(request, "me2", "first", "first2")
+    refused(
+        kosa8("approval", "submit", request, check=1),
+        "has 1 of 2",
+        "me@example.test is the requester",
+        "first@example.test counts only once",
+        "of second@example.test",
+    )
+    approval = kosa8("approval", "submit", request, copy).stdout.strip()
+    refused(kosa8("rm", "-f", box, "--approval", approval, check=1), "argument 'force'")
+    kosa8("rm", box, "--approval", approval)
+    assert box.name not in office.names()
+
+    consumed, intent, _ = [entry for entry in office.log() if entry["actor_kind"] == "human"][-3:]
+    assert (consumed["action"], consumed["target"]) == ("approval.consumed", approval)
+    assert intent["refs"] == {"approval": approval, "consumed": consumed["seq"]}
+    granted = office.log("approval.granted")[-1]["detail"]
+    assert granted["approvers"] == ["first@example.test", "second@example.test"]
+    assert hashlib.sha256(granted["record"]["request"].encode()).hexdigest() == approval
+    assert len(granted["record"]["approvers"]) == 2
+
+    refused(kosa8("rm", box, "--approval", approval, check=1), "has been spent")
+    refused(kosa8("approval", "submit", request, copy, check=1), "submitted already")
+
+
+def test_an_approval_lapses_with_its_target_its_approver_or_its_time(office):
+    kosa8 = office.kosa8
+    box = kosa8.create(*SMALL)
+    for_the_first = office.approve("rm", box)
+    office.do("rm", box)
+    kosa8.create(*SMALL, name=box.name)
+    refused(kosa8("rm", box, "--approval", for_the_first, check=1), "is not the one")
+
+    approval = office.approve("rm", box)
+    office.install(people=["me", "first"])
+    refused(kosa8("rm", box, "--approval", approval, check=1), "has 1 of 2")
+    office.install()
+
+    brief = office.ask("rm", box, "--valid-for", "1ms")
+    refused(kosa8("approval", "submit", brief, check=1), "expired")
+    kosa8("rm", box, "--approval", approval)
+
+
+def test_fifty_racing_spends_run_the_action_once(office):
+    kosa8 = office.kosa8
+    box = kosa8.create(*SMALL)
+    command = ("sandbox", "port", box, "add", "0:80")
+    approval = office.approve(*command)
+    with ThreadPoolExecutor(50) as pool:
+        results = list(
+            pool.map(lambda _: kosa8(*command, "--approval", approval, check=False), range(50))
+        )
+    assert sum(result.returncode == 0 for result in results) == 1
+    assert sum("has been spent" in result.stderr for result in results) == 49
+    assert len(box.inspect()["ports"]) == 1
+    assert [e["target"] for e in office.log("approval.consumed")].count(approval) == 1
+    office.do("rm", box)
+
+
+def test_one_approval_covers_a_whole_run_and_holds_no_secret(office, internet, repository):
+    api = internet.https("api.example.test", lambda request: Response("hello"))
+    env = {"TOKEN": "hunter2-key"}
+    flags = ["--rm", "--secret", f"TOKEN@{api.name}", "--egress-allow", "docs.example.test"]
+    flags += ["-p", "0:80", "-e", "PASSWORD=hunter2-variable"]
+    script = f'curl -s -H "Authorization: Bearer $TOKEN" {api.url} # hunter2-word'
+    command = ("run", *flags, "--", "sh", "-c", script)
+    options = {"env": env, "cwd": repository}
+    before = office.names()
+    refused(office.run(command, check=False, **options), "[approval.required]")
+    request = office.ask(*command, **options)
+    assert office.names() == before
+
+    shown = office.kosa8("approval", "show", request).stdout
+    for words in ["secret TOKEN", api.name, "docs.example.test", "port 80", "Remove it when"]:
+        assert words in shown
+    assert re.search("The image base: sha256:[0-9a-f]{64}", shown)
+    approval = office.grant(request)
+
+    other_value = tuple(word.replace("hunter2-variable", "other") for word in command)
+    for changed in [(*command, "more"), other_value]:
+        refused(office.run(changed, "--approval", approval, check=False, **options), "not cover")
+    assert office.run(command, "--approval", approval, **options).stdout == "hello"
+    assert api.requests[0].headers["authorization"] == "Bearer hunter2-key"
+    assert office.names() == before
+    assert "hunter2" not in request.read_text()
+    assert files_containing(office.kosa8.home / "audit", "hunter2") == []
+
+
+def test_arguments_decide_the_class(office, tmp_path):
+    kosa8 = office.kosa8
+    box = kosa8.create(*SMALL)
+    at = f"/v1/sandboxes/{box}"
+    route = {"name": "r", "upstream": "https://a.example.test", "secret": "KEY"}
+    calls = [
+        ("/v1/sandboxes", {"network": {"egress": "any"}}, "sandbox.egress is escalating"),
+        ("/v1/sandboxes", {"network": {"downloads": ["a.test"]}}, "sandbox.egress is escalating"),
+        ("/v1/sandboxes", {"network": {"routes": [route]}}, "secret.set is escalating"),
+        ("/v1/sandboxes", {"ports": [{"guest": 80}]}, "sandbox.port.add is escalating"),
+        ("/v1/sandboxes", {"live": str(tmp_path)}, "sandbox.share is escalating"),
+        ("/v1/sandboxes", {"ttl_ms": 1}, "sandbox.remove is destructive"),
+        ("/v1/sandboxes", {"temporary": True}, "sandbox.remove is destructive"),
+        ("/v1/sandboxes", {"a_later_setting": 1}, "sandbox.create is escalating"),
+        (f"{at}/ttl", {"ttl_ms": 1}, "sandbox.remove is destructive"),
+        (f"{at}/fork", {"count": 1, "temporary": True}, "sandbox.remove is destructive"),
+        (f"{at}/egress", {"allow": ["a.test"]}, "sandbox.egress is escalating"),
+        (f"{at}/egress", {"proxy": {"address": "a.test:1"}}, "sandbox.egress is escalating"),
+        (f"{at}/egress", {"ca_certificates": "x"}, "sandbox.egress is escalating"),
+        ("/v1/system/prune", {}, "system.prune is destructive"),
+    ]
+    for path, body, why in calls:
+        status, reply = kosa8.api("POST", path, body)
+        assert status == 403 and reply["error"]["message"].startswith(why), (body, reply)
+    kosa8("ttl", box, "off")
+
+    # Once it has been used, its removal is no mere clean-up.
+    box.exec("true")
+    assert kosa8.api("DELETE", f"{at}?clean_up=true")[0] == 403
+
+    office.install(approved_in_advance=[{"action": "sandbox.remove", "only": ["scratch-*"]}])
+    assert kosa8.api("POST", f"{at}/rename", {"name": "scratch-1"})[0] == 403
+    kosa8("rm", kosa8.create(*SMALL, name="scratch-2"))
+
+    waived = [{"action": "sandbox.egress", "only": ["*.example.test"]}, {"action": "sandbox.remove"}]
+    office.install(approved_in_advance=waived)
+    assert kosa8.api("POST", f"{at}/egress", {"allow": ["a.example.test"]})[0] == 200
+    assert office.log("sandbox.egress")[-2]["refs"] == {"approved_in_advance": office.serial}
+    assert kosa8.api("POST", f"{at}/egress", {"allow": ["a.example.test", "b.test"]})[0] == 403
+    with pytest.raises(AssertionError, match="approval.unneeded"):
+        office.ask("rm", box)
+    kosa8("rm", box)
+
+
+def test_a_failed_create_is_cleaned_up_without_an_approval(office, repository):
+    before = office.names()
+    status, made = office.kosa8.api("POST", "/v1/sandboxes", {"image": "busybox"})
+    assert status == 200
+    assert office.kosa8.api("DELETE", f"/v1/sandboxes/{made['name']}?force=true")[0] == 403
+    assert office.kosa8.api("DELETE", f"/v1/sandboxes/{made['name']}?clean_up=true")[0] == 200
+
+    box = office.kosa8.create(*SMALL, "--workspace", repository)
+    assert office.kosa8.api("DELETE", f"/v1/sandboxes/{box}?force=true&clean_up=true")[0] == 200
+    assert office.names() == before
+
+
+@pytest.mark.soak
+def test_a_granted_approval_expires(office):
+    box = office.kosa8.create(*SMALL)
+    approval = office.approve("rm", box, "--valid-for", "8s")
+    time.sleep(8)
+    refused(office.kosa8("rm", box, "--approval", approval, check=1), "expired")
+    assert {a["id"]: a["state"] for a in office.kosa8.json("approval", "ls")["approvals"]}[
+        approval
+    ] == "expired"
+
+
+@pytest.mark.soak
+def test_checkpoints_snapshots_and_images_are_bound_by_identity(office, tmp_path):
+    kosa8 = office.kosa8
+    box, other = kosa8.create(*SMALL), kosa8.create(*SMALL)
+    kosa8("checkpoint", box)
+    approval = office.approve("rewind", box, "-y")
+    kosa8("checkpoint", box)
+    refused(kosa8("rewind", box, "-y", "--approval", approval, check=1), "checkpoint", "not the one")
+    office.do("rewind", box, "--to", "cp-1")
+
+    office.do("sandbox", "egress", box, "--allow", "a.example.test")
+    kosa8("snapshot", "create", box, "saved")
+    refused(kosa8("create", "--from", "saved", check=1), "sandbox.egress is escalating")
+    kosa8("sandbox", "egress", box, "--revoke", "a.example.test")
+    export = ("snapshot", "export", "saved", "-o", tmp_path / "export")
+    approval = office.approve(*export)
+    assert list(tmp_path.iterdir()) == []
+    office.do("snapshot", "rm", "saved")
+    kosa8("snapshot", "create", box, "saved")
+    refused(kosa8(*export, "--approval", approval, check=1), "snapshot saved is not the one")
+    office.do("snapshot", "restore", "saved", other, "-y")
+
+    assert kosa8.api("POST", f"/v1/sandboxes/{box}/commit", {"image": "mine"})[0] == 200
+    create = ("create", "--image", "mine", "--ttl", "1h")
+    approval = office.approve(*create)
+    other.exec("touch", "/tmp/other")
+    assert kosa8.api("POST", f"/v1/sandboxes/{other}/commit", {"image": "mine"})[0] == 403
+    office.do("image", "rm", "mine")
+    assert kosa8.api("POST", f"/v1/sandboxes/{other}/commit", {"image": "mine"})[0] == 200
+    refused(kosa8(*create, "--approval", approval, check=1), "image mine is not the one")
+
+    office.do("rm", box, other)
+    assert not {box.name, other.name} & set(office.names())
+
+
+@pytest.mark.soak
+def test_explore_detonate_and_a_kit_build_take_one_approval_each(office, tmp_path):
+    kosa8 = office.kosa8
+    box = kosa8.create(*SMALL)
+    before = set(office.names())
+    explore = ("explore", box, "--try", "false", "--try", "true")
+    refused(kosa8(*explore, check=1), "[approval.required]")
+    office.do(*explore)
+    assert set(office.names()) - before == {f"{box}-2"}
+    refused(kosa8("rm", f"{box}-2", check=1), "[approval.required]")
+    before = office.names()
+
+    sample = tmp_path / "sample"
+    sample.write_text("#!/bin/sh\necho first\n")
+    detonate = ("detonate", *SMALL, sample, "--pcap", tmp_path / "pcap")
+    approval = office.approve(*detonate)
+    sample.write_text("#!/bin/sh\necho second\n")
+    refused(kosa8(*detonate, "--approval", approval, check=1), "argument 'purpose'")
+    assert "second" in office.do(*detonate).stdout
+
+    kit = tmp_path / "kit.json"
+    recipe = {"allow": ["build.example.test"], "setup": ["echo built >/etc/mark"]}
+    document = {"version": 1, "name": "sample", "image": "busybox", "build": recipe}
+    kit.write_text(json.dumps(document | {"command": ["cat", "/etc/mark"]}))
+    run = ("run", "--rm", "--no-workspace", "--kit", kit)
+    env = {"KOSA8_CACHE": tmp_path / "cache"}
+    images = kosa8("image", "ls", "-q").stdout
+    first, second = office.ask(*run, env=env), office.approve(*run, env=env)
+    assert kosa8("image", "ls", "-q").stdout == images
+    shown = kosa8("approval", "show", first).stdout
+    assert "build.example.test" in shown and hashlib.sha256(kit.read_bytes()).hexdigest() in shown
+    assert kosa8(*run, "--approval", office.grant(first), env=env).stdout == "built\n"
+    # The image is there now, but this approval did not build it.
+    refused(kosa8(*run, "--approval", second, env=env, check=False), "is not the one")
+    assert office.names() == before
+
+
+@pytest.mark.soak
+def test_secrets_return_after_a_restart_but_are_not_replaced_freely(office):
+    kosa8, env = office.kosa8, {"TOKEN": "hunter2"}
+    office.do("create", "keyed", *SMALL, "--secret", "TOKEN@a.example.test", env=env)
+    approval = office.approve("fork", "keyed", "--keep-secrets")
+    kosa8("daemon", "stop")
+    kosa8("start", "keyed", env=env)
+    replace = ("sandbox", "secret", "keyed", "set", "TOKEN")
+    refused(kosa8(*replace, env=env, check=1), "secret.set is escalating")
+    office.do(*replace, env=env)
+    refused(kosa8("fork", "keyed", "--keep-secrets", check=1), "secret.set is escalating")
+    kosa8("fork", "keyed", "--keep-secrets", "--approval", approval)
+    kosa8.kill_daemon()
+    refused(kosa8("fork", "keyed", "--keep-secrets", "--approval", approval, check=1), "spent")
+
+
+def test_a_person_asks_for_an_agents_refused_call(office):
+    kosa8 = office.kosa8
+    agent = Kosa8(kosa8.home, {"KOSA8_TOKEN": kosa8("token", "new", "bot").stdout.strip()})
+    box = agent.create(*SMALL)
+    reference = re.search(r"approval request (\w+)", agent("rm", box, check=1).stderr)[1]
+    request = office.folder / "agent.request"
+    shown = kosa8("approval", "request", reference, request, "--key", office.folder / "me").stdout
+    assert "by the agent bot" in shown
+    office.sign(request, "first", "second")
+    refused(agent("approval", "submit", request, check=1), "closed to agents")
+    approval = kosa8("approval", "submit", request).stdout.strip()
+    refused(kosa8("rm", box, "--approval", approval, check=1), "another caller")
+    agent("rm", box, "--approval", approval)
+
+
+def test_bad_files_and_flags_are_refused_with_nothing_lost(office, tmp_path):
+    kosa8, key = office.kosa8, office.folder / "me"
+    request = office.ask("system", "prune")
+    forged = tmp_path / "forged"
+    for text in [request.read_text().replace("templates", "telegrams"), "", "[]", '{"v": 1}']:
+        forged.write_text(text)
+        refused(kosa8("approval", "show", forged, check=1), "[approval.damaged]")
+    kept = key.read_text()
+    refused(kosa8("system", "prune", "--request-approval", key, "--key", key, check=1), "exists")
+    assert key.read_text() == kept
+    unlisted = ("--request-approval", tmp_path / "new", "--key", office.folder / "root")
+    refused(kosa8("system", "prune", *unlisted, check=1), "does not list")
+    for flags in [("--request-approval", forged), ("--key", key), ("--approval", "describe")]:
+        kosa8("system", "prune", *flags, check=2)
+    refused(kosa8("system", "prune", "--approval", "0" * 64, check=1), "granted no approval")
+
+
+def test_the_daemon_does_not_load_card_code():
+    assert b"p11-kit" in subprocess.check_output(["ldd", BIN / "kosa8"])
+    assert b"p11-kit" not in subprocess.check_output(["readelf", "-d", BIN / "kosa8d"])
