@@ -17,6 +17,8 @@
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(P11KitUri, p11_kit_uri_free)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(ASN1_OCTET_STRING, ASN1_OCTET_STRING_free)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(ASN1_OBJECT, ASN1_OBJECT_free)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(EVP_PKEY_CTX, EVP_PKEY_CTX_free)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(X509, X509_free)
 
 typedef struct {
@@ -207,11 +209,18 @@ static EVP_PKEY *key_from_point(GBytes *curve, const uint8_t *point, size_t size
     if (size == ED25519_POINT_SIZE)
         return EVP_PKEY_new_raw_public_key_ex(NULL, "ED25519", NULL, point, size);
     const uint8_t *der = g_bytes_get_data(curve, NULL);
-    EVP_PKEY *key = d2i_KeyParams(EVP_PKEY_EC, NULL, &der, (long)g_bytes_get_size(curve));
-    if (key && EVP_PKEY_set1_encoded_public_key(key, point, size) == 1)
-        return key;
-    EVP_PKEY_free(key);
-    return NULL;
+    g_autoptr(ASN1_OBJECT) oid = d2i_ASN1_OBJECT(NULL, &der, (long)g_bytes_get_size(curve));
+    const char *group = oid ? OBJ_nid2sn(OBJ_obj2nid(oid)) : NULL;
+    g_autoptr(EVP_PKEY_CTX) context = EVP_PKEY_CTX_new_from_name(NULL, "EC", NULL);
+    if (!group || !context || EVP_PKEY_fromdata_init(context) != 1)
+        return NULL;
+    OSSL_PARAM parts[] = {
+        OSSL_PARAM_construct_utf8_string(OSSL_PKEY_PARAM_GROUP_NAME, (char *)group, 0),
+        OSSL_PARAM_construct_octet_string(OSSL_PKEY_PARAM_PUB_KEY, (void *)point, size),
+        OSSL_PARAM_construct_end(),
+    };
+    EVP_PKEY *key = NULL;
+    return EVP_PKEY_fromdata(context, &key, EVP_PKEY_PUBLIC_KEY, parts) == 1 ? key : NULL;
 }
 
 /* The standard wraps the point in an OCTET STRING, and some drivers do not. */

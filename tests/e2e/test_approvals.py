@@ -173,8 +173,10 @@ def test_arguments_decide_the_class(office, tmp_path):
     assert kosa8.api("DELETE", f"{at}?clean_up=true")[0] == 403
 
     office.install(approved_in_advance=[{"action": "sandbox.remove", "only": ["scratch-*"]}])
-    assert kosa8.api("POST", f"{at}/rename", {"name": "scratch-1"})[0] == 403
-    kosa8("rm", kosa8.create(*SMALL, name="scratch-2"))
+    assert kosa8.api("POST", f"{at}/rename", {"to": "scratch-1"})[0] == 403
+    kosa8.create(*SMALL, name="scratch-2")
+    assert kosa8.api("POST", "/v1/sandboxes/scratch-2/rename", {"to": "scratch-3"})[0] == 200
+    kosa8("rm", "scratch-3")
 
     waived = [{"action": "sandbox.egress", "only": ["*.example.test"]}, {"action": "sandbox.remove"}]
     office.install(approved_in_advance=waived)

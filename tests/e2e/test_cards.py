@@ -10,6 +10,7 @@ from harness import Kosa8
 DRIVER = "/usr/lib/softhsm/libsofthsm2.so"
 CURVES = {"p256": "EC:prime256v1", "p384": "EC:secp384r1", "ed25519": "EC:edwards25519"}
 PIN = "246810"
+TOOL = ["pkcs11-tool", "--module", DRIVER, "--token-label", "card", "--pin", PIN]
 
 
 @pytest.fixture(scope="module")
@@ -25,10 +26,15 @@ def card(tmp_path_factory):
     for label in ["card", "blank"]:
         run("softhsm2-util", "--init-token", "--free", "--label", label, "--pin", PIN, "--so-pin", PIN)
     for number, (name, curve) in enumerate(CURVES.items(), 1):
-        tool = ["pkcs11-tool", "--module", DRIVER, "--token-label", "card", "--pin", PIN]
-        tool += ["--keypairgen", "--key-type", curve, "--label", name, "--id", f"0{number}"]
+        tool = [*TOOL, "--keypairgen", "--key-type", curve, "--label", name, "--id", f"0{number}"]
         # As in the signing slot of a PIV card, this key wants the PIN again for each signature.
         run(*tool, *(["--always-auth"] if name == "p384" else []))
+    # Many cards offer a certificate in place of the public key.
+    key, certificate = folder / "certified.key", folder / "certified.der"
+    request = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]
+    run(*request, "-nodes", "-subj", "/CN=a", "-keyout", key, "-outform", "DER", "-out", certificate)
+    for path, kind in [(key, "privkey"), (certificate, "cert")]:
+        run(*TOOL, "--write-object", path, "--type", kind, "--label", "certified", "--id", "09")
     cli = Kosa8(env=env | {"KOSA8_KEY_PASSPHRASE": PIN})
     yield cli
     cli.close()
@@ -55,7 +61,7 @@ def test_keys_on_a_card_request_and_approve(card, tmp_path):
 
     # Half of a card's ECDSA signatures come in the form that kosa8 must turn round.
     for _ in range(8):
-        card("policy", "sign", tmp_path / "policy.json", "--key", uri("p256"))
+        card("policy", "sign", tmp_path / "policy.json", "--key", uri("certified"))
 
 
 @pytest.mark.parametrize(

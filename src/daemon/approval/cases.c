@@ -61,7 +61,7 @@ static void describe_renewal(Step *step)
 static void describe_rename(Step *step)
 {
     static const char *const by_name[] = { "sandbox.remove", "sandbox.rewind", "sandbox.restore" };
-    const char *name = step->request->name, *to = json_get_string(step->request->args, "name");
+    const char *name = step->request->name, *to = json_get_string(step->request->args, "to");
     ADD_OWN_EFFECT(step, CLASS_CONTAINED, "Rename the sandbox %s to %s.", name, to ? to : "?");
     g_autoptr(Policy) policy = engine_policy(step->request->engine);
     for (size_t i = 0; to && i < G_N_ELEMENTS(by_name); i++) {

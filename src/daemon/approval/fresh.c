@@ -72,6 +72,9 @@ static void add_entry(Fresh *fresh, const Request *request, const char *approval
                       const json_t *sandbox)
 {
     bool temporary = json_get_bool(request->args, "temporary");
+    /* One from a snapshot has processes already, and may soon be the only copy. */
+    if (!temporary && json_get_string(request->args, "from"))
+        return;
     int64_t needed = needed_to_remove(request);
     LOCK_SCOPE(&fresh->lock);
     g_hash_table_foreach_remove(fresh->by_name, has_lapsed, NULL);
