@@ -79,7 +79,9 @@ bool audit_list(const char *folder, const json_t *args, const AuditListener *lis
                          .actor = json_get_string(args, "actor"),
                          .status = json_get_string(args, "status"),
                          .since = since,
-                         .until = until };
+                         .until = until,
+                         .admits = listener->admits,
+                         .context = listener->data };
     if (json_get_bool(args, "follow"))
         return list_and_follow(folder, &query, listener, error);
 

@@ -10,6 +10,8 @@ typedef struct {
     /* Called while following, when nothing is new. It pauses a moment, and is false to end. */
     bool (*idle)(void *data);
     void *data;
+    /* Optional: whether this listener may see the entry. */
+    bool (*admits)(const AuditEntry *entry, void *data);
 } AuditListener;
 
 /* `args` holds sandbox, action, actor, status, since, until, last and follow, all optional. A

@@ -61,7 +61,8 @@ bool audit_query_matches(const AuditQuery *query, const AuditEntry *entry)
            (!query->status || reader_equals(entry->fields[ENTRY_STATUS], query->status)) &&
            (!query->action || has_action(entry, query->action)) &&
            (!query->sandbox || concerns_sandbox(entry, query->sandbox)) &&
-           (!query->actor || has_actor(entry, query->actor));
+           (!query->actor || has_actor(entry, query->actor)) &&
+           (!query->admits || query->admits(entry, query->context));
 }
 
 static bool deliver_all(GQueue *held, AuditVisitor *visit, void *data, GError **error)

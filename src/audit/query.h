@@ -11,6 +11,8 @@ typedef struct {
     const char *actor;   /* a name, a kind, or KIND:NAME */
     const char *status;
     const char *since, *until; /* from audit_query_time(); `until` itself is left out */
+    bool (*admits)(const AuditEntry *entry, void *context);
+    void *context;
 } AuditQuery;
 
 /* From RFC 3339, a date, or a duration before now, to a time as entries spell it. A time without a

@@ -3,9 +3,26 @@
 #include <poll.h>
 
 #include "audit/listing.h"
+#include "daemon/access/sight.h"
 #include "sandbox/audit.h"
 
 #define FOLLOW_PAUSE_MS 200
+
+typedef struct {
+    Request *request;
+    Sight *sight;
+} Listener;
+
+static bool is_visible(const AuditEntry *entry, void *data)
+{
+    const Listener *listener = data;
+    g_autoptr(json_t) parts = json_pack(
+        "{so* so* so* so* so*}", "time", audit_entry_value(entry, ENTRY_TIME), "actor_kind",
+        audit_entry_value(entry, ENTRY_ACTOR_KIND), "action",
+        audit_entry_value(entry, ENTRY_ACTION), "target", audit_entry_value(entry, ENTRY_TARGET),
+        "refs", audit_entry_value(entry, ENTRY_REFS));
+    return sight_shows(listener->sight, parts);
+}
 
 static bool begin_answer(Request *request, GError **error)
 {
@@ -14,7 +31,7 @@ static bool begin_answer(Request *request, GError **error)
 
 static bool send_entry(Reader line, void *data, GError **error)
 {
-    Request *request = data;
+    Request *request = ((Listener *)data)->request;
     g_autofree char *text = g_strdup_printf("%.*s\n", (int)line.left, line.at);
     return begin_answer(request, error) &&
            http_write_body(request->connection, text, line.left + 1, error);
@@ -22,7 +39,7 @@ static bool send_entry(Reader line, void *data, GError **error)
 
 static bool pause_following(void *data)
 {
-    Request *request = data;
+    Request *request = ((Listener *)data)->request;
     return begin_answer(request, NULL) &&
            !fd_wait(request->socket->fd, POLLRDHUP, deadline_in(FOLLOW_PAUSE_MS));
 }
@@ -42,7 +59,9 @@ static void restore_text(json_t *args)
 json_t *serve_audit_entries(Request *request, GError **error)
 {
     g_autofree char *folder = engine_audit_folder(request->engine);
-    AuditListener listener = { send_entry, pause_following, request };
+    g_autoptr(Sight) sight = sight_new(request);
+    AuditListener listener = { send_entry, pause_following, &(Listener){ request, sight },
+                               is_visible };
     restore_text(request->args);
     return audit_list(folder, request->args, &listener, error) && begin_answer(request, error)
                ? json_object()

@@ -49,7 +49,8 @@ const Route api_routes[] = {
       .open = OPEN_TO_PEOPLE },
 
     { "GET", "/v1/audit", CLASS_READ, NULL, engine_audit_status },
-    { "GET", "/v1/audit/entries", CLASS_READ, .handler = serve_audit_entries },
+    { "GET", "/v1/audit/entries", CLASS_READ, .handler = serve_audit_entries,
+      .open = OPEN_TO_AGENTS },
     { "GET", "/v1/audit/verify", CLASS_READ, NULL, engine_audit_verify },
     { "GET", "/v1/audit/checkpoint", CLASS_READ, NULL, engine_audit_checkpoint },
     { "POST", "/v1/audit/reload", CLASS_CONTAINED, "audit.reload", engine_audit_reload },
