@@ -32,7 +32,10 @@ Refusal exchange_begin(Exchange *exchange)
     if (waits && !stream_write(exchange->session->guest, proceed, strlen(proceed)))
         return REFUSAL_MALFORMED;
 
-    exchange->body_read = request->framing == HTTP_BODY_NONE;
+    exchange->body_read = request->framing == HTTP_BODY_NONE || exchange->ruling;
+    if (exchange->ruling)
+        return ruling_seek(exchange->ruling, request, exchange->guest, exchange->strays,
+                           &exchange->small_body);
     if (request->framing != HTTP_BODY_LENGTH || request->length > EXCHANGE_SMALL_BODY)
         return REFUSAL_NONE;
     size_t size = 0;
@@ -223,6 +226,9 @@ Refusal exchange_run(Exchange *exchange, Upstream **upstream)
     g_autoptr(Upstream) line = g_steal_pointer(upstream);
     Upload upload = { .exchange = exchange, .upstream = line };
     stream_tie(line->stream, &exchange->session->lifeline, exchange->session->guest);
+    Ruling *ruling = exchange->ruling;
+    if (ruling && !ruling_redeem(ruling, exchange->request, exchange->small_body))
+        return REFUSAL_NO_PERMIT;
     if (!write_request(exchange, line))
         return REFUSAL_BAD_ANSWER;
     if (!exchange->body_read &&
@@ -230,6 +236,8 @@ Refusal exchange_run(Exchange *exchange, Upstream **upstream)
         return REFUSAL_UNREACHABLE;
 
     g_autoptr(HttpHead) answer = read_final_answer(exchange, line);
+    if (ruling && answer)
+        ruling_answered(ruling, answer->status);
     bool reusable = answer && http_keeps_alive(answer) && answer->framing != HTTP_BODY_UNTIL_CLOSE;
     bool inflate = false;
     if (!answer || upload.refusal || !prepare_answer(exchange, answer, &inflate)) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "broker/judge.h"
+#include "broker/ruling.h"
 #include "broker/scrub.h"
 #include "broker/upstream.h"
 
@@ -21,11 +22,12 @@ typedef struct {
     Secret *secret;
     Scrubber *strays; /* what the request's body must not hold */
     Scrubber *echoes; /* what the answer must not show */
+    Ruling *ruling;   /* if call rules govern the host, or else NULL */
     Reader small_body;
     bool body_read;
 } Exchange;
 
-/* Reads the body if it is small. */
+/* Reads the body if it is small, or if it is to be judged. */
 Refusal exchange_begin(Exchange *exchange);
 /* Clears *upstream unless it can take another request. After a refusal, the guest has been sent
  * nothing; a failure later than that ends its connection so that the cut shows. */

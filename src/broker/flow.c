@@ -1,6 +1,7 @@
 #include "broker/flow.h"
 
 #include "broker/fakenet.h"
+#include "broker/governed.h"
 #include "broker/host.h"
 #include "broker/opening.h"
 #include "broker/report.h"
@@ -22,9 +23,27 @@ typedef struct {
     bool server_spoke, server_ended;
 } Flow;
 
+static bool at_governed_address(const Flow *flow)
+{
+    return governed_address(flow->settings, flow->session->asked.address);
+}
+
+/* For what would reach a governed host unjudged. Returns false. */
+static bool refuse_governed(const Flow *flow, const char *host)
+{
+    EgressTarget target = flow->session->asked;
+    target.name = host;
+    EgressEvent event = report_event_of(EVENT_DENIED, &target);
+    EVENT_SET(&event, reason, refusal_text(REFUSAL_GOVERNED)->reason);
+    report_event(&event);
+    return false;
+}
+
 static bool admit_directly(Flow *flow, const char *host, bool announce)
 {
     Grant grant;
+    if (at_governed_address(flow))
+        return refuse_governed(flow, host);
     if (host_grant(flow->session, flow->settings, host, &grant) == GRANT_DIRECT)
         return session_admit(flow->session, GRANT_DIRECT, &grant.target, announce);
     host_report_denied(flow->session, flow->settings, host);
@@ -64,7 +83,7 @@ static bool pass_undecided(Flow *flow, Opening *opening)
     Grant grant;
     if (!flow->upstream) {
         bool waits_for_http = flow->session->asked.port == HTTP_PORT && opening->size == 0;
-        if (waits_for_http ||
+        if (waits_for_http || at_governed_address(flow) ||
             host_grant(flow->session, flow->settings, flow->connect_host, &grant) != GRANT_DIRECT)
             return true;
         if (!admit_directly(flow, flow->connect_host, false) ||
@@ -118,7 +137,11 @@ static bool carry_tls(Flow *flow, const Opening *opening)
     const char *host =
         *opening->name ? opening->name : egress_address_format(session->asked.address, address);
     Grant grant;
-    if (!host_has_route(session, flow->settings, host) &&
+    bool governed = governed_host(host);
+    if (!governed && !governed_admits(flow->settings, host, session->asked.address))
+        return refuse_governed(flow, host);
+    /* At a governed host's address, TLS for any name could carry a request for that host. */
+    if (!governed && !at_governed_address(flow) && !host_has_route(session, flow->settings, host) &&
         host_grant(session, flow->settings, host, &grant) != GRANT_DOWNLOAD)
         return carry_opaquely(flow, opening, host);
 
@@ -170,7 +193,7 @@ static bool carry_by_protocol(Flow *flow)
 static Refusal dial_early(Flow *flow, bool *ret_opaque)
 {
     Session *session = flow->session;
-    if (host_may_intercept(session, flow->settings))
+    if (host_may_intercept(session, flow->settings) || at_governed_address(flow))
         return REFUSAL_NONE;
     if (!admit_directly(flow, flow->connect_host, false))
         return REFUSAL_EGRESS;
@@ -179,7 +202,8 @@ static Refusal dial_early(Flow *flow, bool *ret_opaque)
         return REFUSAL_NONE;
 
     EgressVerdict verdict = egress_judge(flow->settings->direct, target);
-    *ret_opaque = verdict.reason == EGRESS_ALLOWED && !verdict.by_name &&
+    /* A governed host may answer at more addresses than its name has, so names are always read. */
+    *ret_opaque = verdict.reason == EGRESS_ALLOWED && !verdict.by_name && !governed_host(NULL) &&
                   egress_address_class(target->address) != ADDRESS_STAND_IN;
     if (*ret_opaque)
         report_allowed(target, verdict.rule);

@@ -10,6 +10,7 @@
 
 #include "broker/confinement.h"
 #include "broker/flow.h"
+#include "broker/governed.h"
 #include "broker/report.h"
 #include "broker/resolve.h"
 #include "broker/state.h"
@@ -27,7 +28,12 @@ static bool take_settings(Reader text)
     g_autoptr(EgressSettings) settings = json ? egress_settings_parse(json, NULL) : NULL;
     if (!settings || (settings->route_count && !settings->routes->placeholder))
         return false;
+    bool governs_more;
+    if (!governed_apply(settings, &governs_more))
+        return false;
     sessions_apply(settings);
+    if (governs_more)
+        sessions_cut_ungoverned(settings);
     upstream_pool_expire(true);
 
     g_autofree char *policy = egress_policy_format(settings->frames);

@@ -1,6 +1,9 @@
 #include "broker/refusal.h"
 
+#include "rules/engine.h"
+
 #define SEE_EGRESS "On the host, 'kosa8 sandbox egress SANDBOX' shows what is allowed."
+#define SEE_RULES "On the host, 'kosa8 rules show SANDBOX' shows them."
 
 static const RefusalText texts[REFUSAL_COUNT] = {
     [REFUSAL_MALFORMED] = { 400, "malformed", "the request is malformed or ambiguous",
@@ -37,6 +40,14 @@ static const RefusalText texts[REFUSAL_COUNT] = {
     [REFUSAL_BAD_ANSWER] = { 502, "bad_answer",
                              "the upstream's answer is missing, malformed or cannot be checked",
                              "Try again, or check the upstream." },
+    [REFUSAL_RULE] = { 403, "rule", "the call rules refuse this request", SEE_RULES },
+    [REFUSAL_GOVERNED] = { 403, "governed_host",
+                           "call rules govern this host, or another at its address",
+                           "Send HTTP or HTTPS to the host by the name that the rules use.",
+                           RULE_NO_TOOL },
+    [REFUSAL_NO_PERMIT] = { 503, "no_permit", "the call rules gave no permit in time",
+                            "Nothing was sent. Try again, or see kosa8d's log on the host.",
+                            RULE_NO_ANSWER },
 };
 
 const RefusalText *refusal_text(Refusal refusal)

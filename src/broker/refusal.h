@@ -19,6 +19,9 @@ typedef enum {
     REFUSAL_UNTRUSTED,
     REFUSAL_PROXY,
     REFUSAL_BAD_ANSWER,
+    REFUSAL_RULE,
+    REFUSAL_GOVERNED,
+    REFUSAL_NO_PERMIT,
     REFUSAL_COUNT,
 } Refusal;
 
@@ -26,6 +29,7 @@ typedef struct {
     unsigned status;
     const char *reason; /* a stable word */
     const char *message, *fix;
+    const char *rule; /* the built-in call rule that it stands for, if any */
 } RefusalText;
 
 const RefusalText *refusal_text(Refusal refusal);

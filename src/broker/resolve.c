@@ -31,7 +31,7 @@ LinkStatus resolve_plainly(const char *name, Answers *ret)
     return LINK_OK;
 }
 
-static LinkStatus look_up(const EgressSettings *settings, const char *name, Answers *ret)
+LinkStatus resolve_unvetted(const EgressSettings *settings, const char *name, Answers *ret)
 {
     bool fake = egress_policy_mode(settings->direct) == EGRESS_FAKENET;
     /* Behind a proxy, the host often cannot resolve outside names. The proxy will. */
@@ -62,7 +62,8 @@ LinkStatus resolve_vetted(const EgressSettings *settings, const EgressPolicy *po
     EgressTarget target = { port ? EGRESS_TCP : EGRESS_DNS, name, 0, port };
     EgressReason reason = state_charge_name(policy, name).reason;
     Answers found = { 0 };
-    LinkStatus status = reason == EGRESS_ALLOWED ? look_up(settings, name, &found) : LINK_OK;
+    LinkStatus status =
+        reason == EGRESS_ALLOWED ? resolve_unvetted(settings, name, &found) : LINK_OK;
     if (status != LINK_OK)
         return status;
     for (size_t i = 0; i < found.count; i++) {

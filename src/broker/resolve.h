@@ -11,6 +11,8 @@ typedef struct {
 
 /* The host's own answer, unvetted. */
 LinkStatus resolve_plainly(const char *name, Answers *ret);
+/* The same, as the guest would see it. */
+LinkStatus resolve_unvetted(const EgressSettings *settings, const char *name, Answers *ret);
 /* Asks no resolver unless `policy` allows the name, and keeps the addresses that it allows. Reports
  * a refusal; `port` is only for that report. `name` may also be an address, for the caller to
  * judge.

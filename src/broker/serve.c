@@ -1,9 +1,11 @@
 #include "broker/serve.h"
 
 #include "broker/exchange.h"
+#include "broker/governed.h"
 #include "broker/host.h"
 #include "broker/report.h"
 #include "broker/state.h"
+#include "rules/call.h"
 
 #define HTTP_PORT 80
 
@@ -39,17 +41,21 @@ static void call_clear(Call *call)
     secret_unref(call->exchange.secret);
     scrubber_free(call->exchange.strays);
     scrubber_free(call->exchange.echoes);
+    ruling_free(call->exchange.ruling);
     route_verdict_clear(&call->verdict);
     g_free(call->path);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Call, call_clear)
 
-void serve_refusal(Session *session, Refusal refusal, bool head_only)
+/* `denial` is what the call rules said, or NULL. */
+static void send_refusal(Session *session, Refusal refusal, const json_t *denial, bool head_only)
 {
     const RefusalText *text = refusal_text(refusal);
-    g_autoptr(json_t) json =
-        json_pack("{s:{s:s+, s:s+, s:s}}", "error", "code", "broker.", text->reason, "message",
-                  "kosa8: ", text->message, "fix", text->fix);
+    g_autoptr(json_t) json = json_pack(
+        "{s:o}", "error",
+        denial ? json_deep_copy(denial)
+               : json_pack("{s:s+, s:s+, s:s, s:s*}", "code", "broker.", text->reason, "message",
+                           "kosa8: ", text->message, "fix", text->fix, "rule", text->rule));
     g_autofree char *compact = json_canonical(json);
     g_autofree char *body = g_strconcat(compact, "\n", NULL);
     g_autoptr(HttpConnection) http = stream_http(session->guest);
@@ -63,6 +69,11 @@ void serve_refusal(Session *session, Refusal refusal, bool head_only)
         http_header_add(head, "Connection", "close", NULL) && http_write_head(http, head, NULL) &&
         (head_only || http_write_body(http, body, strlen(body), NULL)))
         session_close(session);
+}
+
+void serve_refusal(Session *session, Refusal refusal, bool head_only)
+{
+    send_refusal(session, refusal, NULL, head_only);
 }
 
 static void report_refusal(const Conversation *conversation, const Call *call, Refusal refusal)
@@ -114,23 +125,11 @@ static Refusal read_place(const Conversation *conversation, Call *call)
                                                                     : REFUSAL_MALFORMED;
 }
 
-/* Some frameworks let these replace the method, path or host that was judged. */
-static bool is_override(const char *name)
-{
-    static const char *const overrides[] = {
-        "x-http-method-override", "x-http-method",    "x-method-override", "x-original-url",
-        "x-rewrite-url",          "x-forwarded-host", "forwarded",         NULL,
-    };
-    /* To CGI and its heirs, '_' and '-' are the same. */
-    g_autofree char *usual = g_strdelimit(g_ascii_strdown(name, -1), "_", '-');
-    return g_strv_contains(overrides, usual);
-}
-
 static void remove_overrides(HttpHead *request)
 {
     size_t kept = 0;
     for (size_t i = 0; i < request->header_count; i++)
-        if (!is_override(request->headers[i].name))
+        if (!rule_header_overrides(request->headers[i].name))
             request->headers[kept++] = request->headers[i];
     request->header_count = kept;
 }
@@ -235,7 +234,7 @@ static Refusal rewrite_request(Call *call)
     request->version_1_0 = false;
     if (call->verdict.target)
         request->target = call->verdict.target;
-    bool fits = (!call->secure && http_header(request, "Host")) ||
+    bool fits = (!call->secure && !exchange->ruling && http_header(request, "Host")) ||
                 http_header_set(request, "Host", authority, NULL);
     if (!scrubber_is_idle(exchange->echoes)) {
         /* Compression would hide an echo, and so would fetching it in parts. */
@@ -286,8 +285,9 @@ static Refusal forward(Conversation *conversation, Call *call)
             refusal = exchange_run(exchange, upstream);
         if (secure)
             upstream_pool(secure);
-        /* An idle connection may close just as we use it. Only a fetch is safe to send again. */
-        if (refusal != REFUSAL_BAD_ANSWER || !first || !reused ||
+        /* An idle connection may close just as we use it. Only a fetch is safe to send again, and
+         * a permit is for one use. */
+        if (refusal != REFUSAL_BAD_ANSWER || !first || !reused || exchange->ruling ||
             !judge_is_download(exchange->request))
             return refusal;
     }
@@ -336,6 +336,14 @@ static Refusal serve_call(Conversation *conversation, Call *call)
     if (refusal)
         return refusal;
 
+    if (plain &&
+        !governed_admits(exchange->settings, call->place.name, exchange->session->asked.address))
+        return REFUSAL_GOVERNED;
+    if (governed_host(call->place.name)) {
+        exchange->ruling = ruling_new(&call->place);
+        remove_overrides(request);
+    }
+
     watch_for_secrets(conversation, call);
     if (call->verdict.credentialed && !exchange->secret)
         return REFUSAL_NO_SECRET;
@@ -361,8 +369,10 @@ static bool serve_next(Conversation *conversation)
     /* Those by the egress policy are reported where the address is known. */
     if (refusal && refusal != REFUSAL_EGRESS && refusal != REFUSAL_BAD_ANSWER)
         report_refusal(conversation, &call, refusal);
+    g_autoptr(json_t) denial = json_deep_copy(ruling_denial(call.exchange.ruling));
+    g_clear_pointer(&call.exchange.ruling, ruling_free);
     if (refusal)
-        serve_refusal(session, refusal, request && g_str_equal(request->method, "HEAD"));
+        send_refusal(session, refusal, denial, request && g_str_equal(request->method, "HEAD"));
     else if (!call.exchange.keep_alive)
         session_close(session);
     return !refusal && call.exchange.keep_alive;

@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
+#include "broker/governed.h"
 #include "broker/report.h"
 #include "broker/state.h"
 #include "egress/control.h"
@@ -135,6 +136,17 @@ void sessions_apply(EgressSettings *settings)
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
     state_set_settings(settings);
     sweep(settings);
+}
+
+void sessions_cut_ungoverned(const EgressSettings *settings)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+    g_autoptr(GList) all = sessions ? g_hash_table_get_keys(sessions) : NULL;
+    for (GList *item = all; item; item = item->next) {
+        Session *session = item->data;
+        if (!governed_spares(settings, session->grant.name))
+            session_cut(session);
+    }
 }
 
 void sessions_cut_upstreams(void)

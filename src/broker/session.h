@@ -55,5 +55,7 @@ MUST_USE bool session_admit(Session *session, GrantKind kind, const EgressTarget
                             bool announce);
 /* Puts new settings in force, and cuts the sessions that they do not allow. */
 void sessions_apply(EgressSettings *settings);
+/* Cuts those that may lead to a host which call rules have just begun to govern. */
+void sessions_cut_ungoverned(const EgressSettings *settings);
 /* Cuts those that may be using a secret. */
 void sessions_cut_upstreams(void);

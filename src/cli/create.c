@@ -9,6 +9,7 @@
 #include "cli/print.h"
 #include "cli/provisional.h"
 #include "cli/report.h"
+#include "cli/rules.h"
 #include "cli/variables.h"
 #include "cli/workspace/load.h"
 
@@ -58,6 +59,8 @@ bool create_parse(Invocation *call, CreateOptions *o, const Option *own, size_t 
           "Admit a name or address, with an optional :PORT" },
         { "secret", 0, OPTION_LIST, &o->network.secrets, "ENV@HOST",
           "Let it use a key at HOST, without holding it" },
+        { "rules", 0, OPTION_TEXT, &o->rules, "FILE",
+          "Judge its tool calls by their arguments and history" },
         { "classification", 0, OPTION_TEXT, &o->classification, "LEVEL",
           "A label that its clones can only raise" },
         { "ttl", 0, OPTION_DURATION, &o->ttl_ms, "TIME",
@@ -130,6 +133,7 @@ static json_t *new_request(const CreateOptions *options, GError **error)
         !args_set_text(request, "image", options->image, error) ||
         !args_set_text(request, "from", options->from, error) ||
         !args_set_text(request, "classification", options->classification, error) ||
+        !rules_add_to_request(request, options->rules, error) ||
         !add_variables(request, options, error) || !add_ports(request, options, error))
         return NULL;
     return g_steal_pointer(&request);

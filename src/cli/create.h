@@ -6,7 +6,7 @@
 #include "cli/network.h"
 
 typedef struct {
-    const char *name, *image, *from, *kit, *kit_trust, *classification;
+    const char *name, *image, *from, *kit, *kit_trust, *classification, *rules;
     uint64_t cpus, memory, disk;
     int64_t ttl_ms;
     bool fresh_boot, disk_only, encrypt;

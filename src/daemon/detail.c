@@ -1,5 +1,7 @@
 #include "daemon/detail.h"
 
+#include "sandbox/rules.h"
+
 /* Names, labels and rules: what an assessor must read to know what was allowed. */
 static const char *const readable_keys[] = {
     "actions",  "tools",  "address", "allow",     "classification", "egress",    "from",
@@ -63,6 +65,8 @@ static json_t *describe(const char *key, json_t *value, const Concealer *how)
 {
     if (json_is_object(value) && g_str_equal(key, "env"))
         return describe_environment(value, how);
+    if (json_is_object(value) && g_str_equal(key, "rules"))
+        return rules_describe(value);
     if (json_array_size(value) > 0 && g_str_equal(key, "argv"))
         return describe_argv(value, how);
 

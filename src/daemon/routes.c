@@ -13,6 +13,7 @@
 #include "sandbox/network/operations.h"
 #include "sandbox/operations.h"
 #include "sandbox/ports.h"
+#include "sandbox/rules.h"
 #include "sandbox/workspace/baseline.h"
 
 #define SANDBOX "/v1/sandboxes/{name}"
@@ -116,6 +117,10 @@ const Route api_routes[] = {
     { "GET", SANDBOX "/egress", CLASS_READ, NULL, sandbox_egress },
     { "POST", SANDBOX "/egress", CLASS_ESCALATING, "sandbox.egress", sandbox_change_egress,
       .open = OPEN_TO_AGENTS },
+    { "GET", SANDBOX "/rules", CLASS_READ, NULL, sandbox_rules },
+    { "PUT", SANDBOX "/rules", CLASS_ESCALATING, "sandbox.rules.set", sandbox_set_rules,
+      .open = OPEN_TO_PEOPLE },
+    { "GET", SANDBOX "/rules/history", CLASS_READ, NULL, sandbox_call_history },
     { "PUT", SANDBOX "/secrets/{item}", CLASS_ESCALATING, "secret.set", .handler = serve_secret,
       .open = OPEN_TO_AGENTS, .raw_body = true },
     { "GET", SANDBOX "/capture", CLASS_READ, .handler = handle_get_capture },

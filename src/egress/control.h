@@ -1,7 +1,7 @@
 /* control.h - what the daemon and kosa8-broker say to each other, over a SOCK_STREAM pair.
  *
  * A message is a type byte, a 4-byte length and that many bytes. The settings carry the version.
- * The broker starts with no arguments and these descriptors, and exits when either closes. */
+ * The broker starts with no arguments and these descriptors, and exits when 3 or 4 closes. */
 #pragma once
 
 #include "base/fd.h"
@@ -10,6 +10,7 @@
 
 #define BROKER_CONTROL_FD 3
 #define BROKER_LINK_FD 4
+#define BROKER_RULES_FD 5 /* see rules/line.h; used only under call rules */
 
 typedef enum {
     /* From the daemon. */

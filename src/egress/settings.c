@@ -16,6 +16,7 @@ static const Field settings_fields[] = {
     { "authority", FIELD_OBJECT },
     { "spent", FIELD_OBJECT },
     { "dropped_secrets", FIELD_STRINGS },
+    { "rules", FIELD_ARRAY }, /* for a broker alone; see rules/line.h */
     { 0 },
 };
 

@@ -28,9 +28,9 @@ void rule_request_digest(const RuleRequest *request, char ret[static DIGEST_HEX_
 {
     g_autofree char *port = g_strdup_printf("%u", request->port);
     const char *type = request->content_type ? request->content_type : "";
-    digest_fields(
-        (const char *[]){ "http", request->method, request->host, port, request->target, type, NULL },
-        request->body, ret);
+    digest_fields((const char *[]){ "http", request->method, request->host, port, request->target,
+                                    type, NULL },
+                  request->body, ret);
 }
 
 RuleCall *rule_call_new(const char *tool, const json_t *arguments)

@@ -47,7 +47,8 @@ static Truth test_equals(Trial *trial, const json_t *wanted, const json_t *value
     Truth all = truth_of(json_array_size(wanted) == json_array_size(value) &&
                          json_object_size(wanted) == json_object_size(value));
     for (size_t i = 0; all != TRUTH_NO && i < json_array_size(wanted); i++)
-        all = truth_and(all, test_equals(trial, json_array_get(wanted, i), json_array_get(value, i)));
+        all =
+            truth_and(all, test_equals(trial, json_array_get(wanted, i), json_array_get(value, i)));
     const char *key;
     json_t *member;
     json_object_foreach ((json_t *)wanted, key, member) {
@@ -182,22 +183,14 @@ static const struct {
     Test *test;
     bool negated;
 } tests[] = {
-    { "equals", is_anything, test_equals },
-    { "not_equals", is_anything, test_equals, true },
-    { "in", is_anything, test_in },
-    { "not_in", is_anything, test_in, true },
-    { "min", is_number, test_min },
-    { "below", is_number, test_min, true },
-    { "max", is_number, test_max },
-    { "above", is_number, test_max, true },
-    { "matches", is_text, test_pattern },
-    { "contains", is_text, test_pattern },
-    { "beneath", is_text, test_beneath },
-    { "url", is_text, test_url },
-    { "url_host", is_text, test_url_host },
-    { "each", is_array, test_each },
-    { "any", is_array, test_any },
-    { "when", is_anything, test_when },
+    { "equals", is_anything, test_equals }, { "not_equals", is_anything, test_equals, true },
+    { "in", is_anything, test_in },         { "not_in", is_anything, test_in, true },
+    { "min", is_number, test_min },         { "below", is_number, test_min, true },
+    { "max", is_number, test_max },         { "above", is_number, test_max, true },
+    { "matches", is_text, test_pattern },   { "contains", is_text, test_pattern },
+    { "beneath", is_text, test_beneath },   { "url", is_text, test_url },
+    { "url_host", is_text, test_url_host }, { "each", is_array, test_each },
+    { "any", is_array, test_any },          { "when", is_anything, test_when },
 };
 
 static Truth test_one(Trial *trial, const char *key, const json_t *wanted, Truth found,
@@ -255,9 +248,9 @@ static void compile_patterns(Conditions *conditions, const json_t *tree)
     json_object_foreach ((json_t *)tree, key, value) {
         bool whole = g_str_equal(key, "matches");
         if (whole || g_str_equal(key, "contains"))
-            g_hash_table_insert(
-                conditions->patterns, value,
-                pattern_new(json_string_value(value), whole ? PATTERN_WHOLE : PATTERN_SEARCH, NULL));
+            g_hash_table_insert(conditions->patterns, value,
+                                pattern_new(json_string_value(value),
+                                            whole ? PATTERN_WHOLE : PATTERN_SEARCH, NULL));
         else if (!g_strv_contains(literal, key))
             compile_patterns(conditions, value);
     }
@@ -285,8 +278,9 @@ static bool compares_as(const json_t *condition, const json_t *sample)
     json_t *wanted;
     json_object_foreach ((json_t *)condition, key, wanted) {
         const json_t *first = json_is_array(wanted) ? json_array_get(wanted, 0) : wanted;
-        if (g_str_equal(key, "not") ? compares_as(wanted, sample)
-                                    : !g_str_equal(key, "present") && first && condition_same_type(first, sample))
+        if (g_str_equal(key, "not")
+                ? compares_as(wanted, sample)
+                : !g_str_equal(key, "present") && first && condition_same_type(first, sample))
             return true;
     }
     return false;
@@ -295,4 +289,9 @@ static bool compares_as(const json_t *condition, const json_t *sample)
 bool conditions_compare_as(const Conditions *conditions, const char *pointer, const json_t *sample)
 {
     return compares_as(json_object_get(conditions->when, pointer), sample);
+}
+
+const json_t *conditions_document(const Conditions *conditions)
+{
+    return conditions->when;
 }

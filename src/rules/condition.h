@@ -12,6 +12,7 @@ typedef struct Conditions Conditions;
 /* Borrows `when`, which has passed the checks of format.h or is NULL. */
 Conditions *conditions_new(const json_t *when);
 void conditions_free(Conditions *conditions);
+const json_t *conditions_document(const Conditions *conditions);
 
 Truth conditions_test(const Conditions *conditions, const json_t *arguments);
 /* Whether a test compares the argument at `pointer` with a value of the same type as `sample`. */

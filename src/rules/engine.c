@@ -114,8 +114,8 @@ static void refresh_all(Inquiry *inquiry, const RuleSet *set, RuleLayer layer)
 static int64_t record(Inquiry inquiry, const RuleQuestion *question, const char *rule)
 {
     int64_t count;
-    int64_t entry =
-        history_add(inquiry.history, question->caller, question->call->as, rule, inquiry.now, &count);
+    int64_t entry = history_add(inquiry.history, question->caller, question->call->as, rule,
+                                inquiry.now, &count);
     for (RuleLayer layer = 0; layer < LAYER_COUNT && count % REFRESH_INTERVAL == 0; layer++)
         refresh_all(&inquiry, question->layers->sets[layer], layer);
     return entry;
@@ -169,7 +169,9 @@ bool rule_engine_report(RuleEngine *engine, const char *caller_id, int64_t entry
 
 RuleOutcome rule_outcome_of_status(unsigned status)
 {
-    return status / 100 == 2 ? OUTCOME_SUCCEEDED : status / 100 == 4 ? OUTCOME_FAILED : OUTCOME_UNKNOWN;
+    return status / 100 == 2   ? OUTCOME_SUCCEEDED
+           : status / 100 == 4 ? OUTCOME_FAILED
+                               : OUTCOME_UNKNOWN;
 }
 
 json_t *rule_engine_history(RuleEngine *engine, const char *lineage, int64_t before, unsigned limit,

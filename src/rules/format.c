@@ -10,7 +10,10 @@
 
 #define INVALID "rules.invalid"
 /* A key with no value would drop a condition, and so widen an allow. */
-#define KEY(name, ...) { name, __VA_ARGS__, .needs_value = true }
+#define KEY(name, ...)                                                                             \
+    {                                                                                              \
+        name, __VA_ARGS__, .needs_value = true                                                     \
+    }
 
 static bool check_choice(const json_t *value, const char *const *choices, GError **error)
 {
@@ -44,15 +47,17 @@ static bool check_url(const json_t *value, GError **error)
 static bool check_version(const json_t *value, GError **error)
 {
     return json_integer_value(value) == RULES_VERSION ||
-           fail(error, INVALID, "this kosa8 reads version %d of the rule file\n"
-                                "Write 'version: %d', or upgrade kosa8.",
+           fail(error, INVALID,
+                "this kosa8 reads version %d of the rule file\n"
+                "Write 'version: %d', or upgrade kosa8.",
                 RULES_VERSION, RULES_VERSION);
 }
 
 static bool check_number(const json_t *value, GError **error)
 {
     return json_is_number(value) ||
-           fail(error, INVALID, "a limit must be a number\nWrite one such as 100 or 0.5, unquoted.");
+           fail(error, INVALID,
+                "a limit must be a number\nWrite one such as 100 or 0.5, unquoted.");
 }
 
 static bool check_filled(const json_t *value, GError **error)
@@ -118,8 +123,9 @@ static bool check_condition(const json_t *condition, GError **error)
                         lows[i / 2], highs[i % 2]);
     }
     if (json_is_false(json_object_get(condition, "present")) && json_object_size(condition) > 1)
-        return fail(error, INVALID,
-                    "an absent argument can pass no other test\nWrite two rules, one for each case.");
+        return fail(
+            error, INVALID,
+            "an absent argument can pass no other test\nWrite two rules, one for each case.");
     return check_filled(condition, error);
 }
 
@@ -233,7 +239,8 @@ static const YamlShape condition_keys[];
 static const YamlShape anything = { .type = SHAPE_ANY };
 static const YamlShape url_host = { .type = SHAPE_TEXT, .check = check_url_host };
 static const YamlShape pointer = KEY(NULL, SHAPE_TEXT, .check = check_pointer);
-static const YamlShape condition = KEY(NULL, SHAPE_RECORD, condition_keys, .check = check_condition);
+static const YamlShape condition =
+    KEY(NULL, SHAPE_RECORD, condition_keys, .check = check_condition);
 
 static const YamlShape condition_keys[] = {
     KEY("equals", SHAPE_ANY),

@@ -66,7 +66,8 @@ static Rows *query(History *history, const char *sql, const char *types, ...)
         else if (*types == 'd')
             sqlite3_bind_double(statement, i, va_arg(values, double));
         else if (*types == 'k')
-            sqlite3_bind_blob(statement, i, va_arg(values, void *), HISTORY_KEY_SIZE, SQLITE_STATIC);
+            sqlite3_bind_blob(statement, i, va_arg(values, void *), HISTORY_KEY_SIZE,
+                              SQLITE_STATIC);
         else
             sqlite3_bind_text(statement, i, va_arg(values, char *), -1, SQLITE_STATIC);
     }
@@ -164,11 +165,10 @@ void history_free(History *history)
 
 static int64_t charge(History *history, const char *lineage, int64_t size)
 {
-    g_autoptr(Rows) totals =
-        query(history,
-              "INSERT INTO lineages VALUES (?1, 1, ?2) ON CONFLICT DO UPDATE"
-              " SET calls = calls + 1, size = size + ?2 RETURNING calls, size",
-              "si", lineage, size);
+    g_autoptr(Rows) totals = query(history,
+                                   "INSERT INTO lineages VALUES (?1, 1, ?2) ON CONFLICT DO UPDATE"
+                                   " SET calls = calls + 1, size = size + ?2 RETURNING calls, size",
+                                   "si", lineage, size);
     if (!next(history, totals))
         return 0;
     if (sqlite3_column_int64(totals, 1) > HISTORY_MAX_LINEAGE_SIZE)
@@ -195,8 +195,9 @@ int64_t history_add(History *history, const RuleCaller *caller, const RuleReadin
 void history_settle(History *history, const char *caller_id, int64_t entry, RuleOutcome outcome)
 {
     run(history,
-        query(history, "UPDATE calls SET outcome = ? WHERE entry = ? AND caller = ? AND outcome = 0",
-              "iis", (int64_t)outcome, entry, caller_id));
+        query(history,
+              "UPDATE calls SET outcome = ? WHERE entry = ? AND caller = ? AND outcome = 0", "iis",
+              (int64_t)outcome, entry, caller_id));
     if (sqlite3_changes(history->db))
         run(history, query(history, "UPDATE marks SET outcome = ? WHERE entry = ? AND outcome = 0",
                            "ii", (int64_t)outcome, entry));
@@ -229,9 +230,10 @@ HistoryView history_view(History *history, const char *identity, const char *lin
                          RuleLayer layer)
 {
     HistoryView view = { .lineage = lineage, .layer = layer };
-    g_autofree char *name = g_strdup_printf("%s %u %s%s", identity, layer, lineage ? "/" : "",
-                                            lineage ? lineage : "");
-    g_autoptr(Rows) found = query(history, "SELECT view, seen FROM views WHERE name = ?", "s", name);
+    g_autofree char *name =
+        g_strdup_printf("%s %u %s%s", identity, layer, lineage ? "/" : "", lineage ? lineage : "");
+    g_autoptr(Rows) found =
+        query(history, "SELECT view, seen FROM views WHERE name = ?", "s", name);
     if (next(history, found)) {
         view.id = sqlite3_column_int64(found, 0);
         view.seen = sqlite3_column_int64(found, 1);
@@ -250,10 +252,10 @@ bool history_advance(History *history, HistoryView *view,
                      bool (*consider)(void *context, const HistoryCall *call), void *context)
 {
     int64_t from = view->seen;
-    g_autoptr(Rows) rows =
-        view->lineage
-            ? query(history, UNSEEN_CALLS " AND lineage = ? ORDER BY entry", "is", from, view->lineage)
-            : query(history, UNSEEN_CALLS " ORDER BY entry", "i", from);
+    g_autoptr(Rows) rows = view->lineage
+                               ? query(history, UNSEEN_CALLS " AND lineage = ? ORDER BY entry",
+                                       "is", from, view->lineage)
+                               : query(history, UNSEEN_CALLS " ORDER BY entry", "i", from);
     int tool_column = view->layer == LAYER_OWN ? 4 : 6;
     bool going = true;
     while (going && next(history, rows)) {
@@ -275,7 +277,8 @@ bool history_advance(History *history, HistoryView *view,
 }
 
 void history_mark(History *history, const HistoryView *view,
-                  const uint8_t key[static HISTORY_KEY_SIZE], const HistoryCall *call, double amount)
+                  const uint8_t key[static HISTORY_KEY_SIZE], const HistoryCall *call,
+                  double amount)
 {
     run(history, query(history, "INSERT INTO marks VALUES (?, ?, ?, ?, ?, ?)", "ikiiid", view->id,
                        key, (int64_t)call->outcome, call->time, call->entry, amount));

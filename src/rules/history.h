@@ -1,8 +1,8 @@
 /* history.h - allowed calls in SQLite, and the indexes that keep a decision from reading them all.
  *
- * A view is one history test's index within one scope: a mark for each call that it picks out, under
- * a key made from the arguments that must be the same. Views are rebuilt from the calls at need.
- * For one thread at a time. A failure sticks until history_end(), which reports it. */
+ * A view is one history test's index within one scope: a mark for each call that it picks out,
+ * under a key made from the arguments that must be the same. Views are rebuilt from the calls at
+ * need. For one thread at a time. A failure sticks until history_end(), which reports it. */
 #pragma once
 
 #include "rules/engine.h"

@@ -15,7 +15,8 @@ struct Permits {
     Hmac *hmac;
     GHashTable *used; /* only genuine permits enter it, so no stranger chooses its keys */
     GQueue spent;     /* of Spent, in the order of use */
-    int64_t forgotten; /* the latest expiry among those no longer kept, in case the clock goes back */
+    int64_t
+        forgotten; /* the latest expiry among those no longer kept, in case the clock goes back */
 };
 
 typedef struct {

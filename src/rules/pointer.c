@@ -1,22 +1,14 @@
 #include "rules/pointer.h"
 
+#include "base/json_value.h"
+
 bool pointer_check(const char *pointer, GError **error)
 {
-    bool valid = !*pointer || *pointer == '/';
-    for (const char *at = strchr(pointer, '~'); at; at = strchr(&at[1], '~'))
-        valid = valid && (at[1] == '0' || at[1] == '1');
-    return valid || fail(error, "rules.invalid",
-                         "'%.80s' is not a JSON Pointer\nStart it with a slash, as in /machine_id, "
-                         "and write ~ as ~0.",
-                         pointer);
-}
-
-char *pointer_to_member(const char *name)
-{
-    GString *pointer = g_string_new(name);
-    g_string_replace(pointer, "~", "~0", 0);
-    g_string_replace(pointer, "/", "~1", 0);
-    return g_string_free(g_string_prepend_c(pointer, '/'), false);
+    return json_pointer_is_valid(pointer) ||
+           fail(error, "rules.invalid",
+                "'%.80s' is not a JSON Pointer\nStart it with a slash, as in /machine_id, "
+                "and write ~ as ~0.",
+                pointer);
 }
 
 /* Go and .NET ignore case, and PHP turns dots and spaces into underscores. */
@@ -46,7 +38,8 @@ static Truth step(const json_t **value, const char *name)
     guint64 index;
     if (json_is_object(*value) && !has_namesake(*value, name))
         *value = json_object_get(*value, name);
-    else if (json_is_array(*value) && g_ascii_string_to_unsigned(name, 10, 0, SIZE_MAX, &index, NULL))
+    else if (json_is_array(*value) &&
+             g_ascii_string_to_unsigned(name, 10, 0, SIZE_MAX, &index, NULL))
         *value = json_array_get(*value, index);
     else
         return TRUTH_UNKNOWN;

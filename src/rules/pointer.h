@@ -11,7 +11,5 @@ MUST_USE bool pointer_check(const char *pointer, GError **error);
  * value of the wrong type, or past another key that some servers take for the same one. */
 Truth pointer_find(const json_t *root, const char *pointer, const json_t **ret);
 
-/* The pointer to a member of the root. The caller frees it. */
-char *pointer_to_member(const char *name);
 /* The same for all the names that a server may not tell apart. The caller frees it. */
 char *pointer_fold_name(const char *name);

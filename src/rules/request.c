@@ -1,4 +1,5 @@
 /* Turns an HTTP request into a call, refusing whatever a server could read in another way. */
+#include "base/json_value.h"
 #include "egress/path.h"
 #include "http/syntax.h"
 #include "rules/pointer.h"
@@ -28,8 +29,9 @@ static bool claim_name(Arguments *arguments, const char *name, GError **error)
     g_autofree char *stem = g_strndup(folded, strcspn(folded, "["));
     if (json_object_get(arguments->seen, folded) ||
         json_is_true(json_object_get(arguments->seen, stem)))
-        return fail(error, INVALID,
-                    "an argument is given twice\nGive each once, in the path, the query or the body.");
+        return fail(
+            error, INVALID,
+            "an argument is given twice\nGive each once, in the path, the query or the body.");
     if (g_str_equal(stem, "_method"))
         return fail(error, INVALID, "'_method' could replace the request's method\nLeave it out.");
     json_object_set_new(arguments->seen, stem, json_false());
@@ -74,9 +76,10 @@ static bool add_form(Arguments *arguments, Reader form, GError **error)
         g_autofree char *name = decode(raw_name, true);
         g_autofree char *value = valued ? decode(pair, true) : g_strdup("");
         if (splits || !name || !value || *name == '[' || !egress_is_word(name, "_-.$:[]"))
-            return fail(error, INVALID,
-                        "the query or form cannot be read\nPercent-encode it as UTF-8, or send JSON "
-                        "with Content-Type: application/json.");
+            return fail(
+                error, INVALID,
+                "the query or form cannot be read\nPercent-encode it as UTF-8, or send JSON "
+                "with Content-Type: application/json.");
         if (!claim_name(arguments, name, error))
             return false;
         json_object_set_new(arguments->texts, name, json_string(value));
@@ -187,8 +190,9 @@ static json_t *with_type(const RuleSet *set, const char *tool, const char *name,
     bool plain = g_str_equal(spelled, "true") || g_str_equal(spelled, "false") ||
                  !spelled[strspn(spelled, "-.0123456789")];
     g_autoptr(json_t) value = plain ? json_loads(spelled, JSON_DECODE_ANY, NULL) : NULL;
-    g_autofree char *pointer = value ? pointer_to_member(name) : NULL;
-    return json_incref(value && compared_as(set, tool, pointer, value) ? value : text);
+    g_autoptr(GString) pointer = g_string_new(NULL);
+    json_pointer_append(pointer, name);
+    return json_incref(value && compared_as(set, tool, pointer->str, value) ? value : text);
 }
 
 static json_t *gather(const RuleSet *set, const char *tool, const RuleRequest *request,

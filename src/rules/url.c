@@ -194,7 +194,7 @@ static bool is_beneath(const char *name, const char *domain)
 static bool is_public_name(const char *name)
 {
     static const char *const local[] = {
-        "localhost", "localdomain", "localdomain4", "localdomain6", "local",
+        "localhost", "localdomain", "localdomain4", "localdomain6",  "local",
         "internal",  "lan",         "home.arpa",    "metadata.goog",
     };
     for (size_t i = 0; i < G_N_ELEMENTS(local); i++)

@@ -6,6 +6,7 @@
 #include "sandbox/audit.h"
 #include "sandbox/core/conformity.h"
 #include "sandbox/lifecycle/power.h"
+#include "sandbox/rules.h"
 
 #define HISTORY_KIND "policy"
 #define HISTORY_VERSION 1
@@ -80,6 +81,7 @@ void governance_sweep(Engine *engine)
  * it. */
 static void policy_changed(Engine *engine)
 {
+    engine_rules_changed(engine);
     governance_sweep(engine);
 }
 

@@ -1,11 +1,13 @@
 #include "sandbox/network.h"
 
+#include "rules/line.h"
 #include "sandbox/network/guest.h"
 #include "sandbox/network/helpers.h"
 #include "sandbox/network/settings.h"
 
 struct Network {
     NetworkJournal *journal;
+    Desk *desk;
     GMutex lock; /* held while talking to helpers, so that all of them hear the same story */
     EgressSettings *settings;
     GHashTable *secrets; /* name to Secret */
@@ -33,6 +35,7 @@ Network *network_new(const json_t *settings, const char *sandbox, AuditLog *audi
     Network *network = g_new0(Network, 1);
     g_mutex_init(&network->lock);
     network->settings = parsed;
+    network->desk = desk_new();
     network->secrets = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, unref_secret);
     network->dropped = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_auto(GStrv) dropped = json_get_strings(settings, "dropped_secrets");
@@ -59,6 +62,7 @@ void network_free(Network *network)
     if (!network)
         return;
     network_journal_free(network->journal);
+    desk_free(network->desk);
     g_hash_table_unref(network->secrets);
     g_hash_table_unref(network->dropped);
     egress_settings_unref(network->settings);
@@ -82,6 +86,17 @@ static json_t *with_spent(Network *network, const EgressSettings *settings)
     json_t *json = json_deep_copy(settings->json);
     json_object_set_new(json, "spent", network_journal_spent(network->journal));
     return json;
+}
+
+static void send_settings(Network *network, NetworkHelpers *helpers)
+{
+    g_autoptr(json_t) json = with_spent(network, network->settings);
+    g_autoptr(Terms) terms = desk_terms(network->desk);
+    if (terms && rule_layers_name_host(&terms->layers, NULL)) {
+        json_object_set_new(json, "rules", rule_layers_to_json(&terms->layers, false));
+        network_helpers_serve(helpers, network->desk);
+    }
+    network_helpers_send_settings(helpers, json);
 }
 
 static json_t *absent_secrets(Network *network, bool dropped)
@@ -149,6 +164,13 @@ static void sync_links(Network *network)
         network_helpers_sync(helpers_at(item));
 }
 
+static void announce_settings(Network *network)
+{
+    for (GSList *item = network->links; item; item = item->next)
+        send_settings(network, helpers_at(item));
+    sync_links(network);
+}
+
 json_t *network_report(Network *network)
 {
     g_mutex_lock(&network->lock);
@@ -181,11 +203,35 @@ bool network_change(Network *network, const json_t *change, bool running, bool *
 
     egress_settings_unref(network->settings);
     network->settings = g_steal_pointer(&changed);
-    g_autoptr(json_t) json = with_spent(network, network->settings);
-    for (GSList *item = network->links; item; item = item->next)
-        network_helpers_send_settings(helpers_at(item), json);
-    sync_links(network);
+    announce_settings(network);
     return true;
+}
+
+Desk *network_desk(Network *network)
+{
+    return network->desk;
+}
+
+bool network_set_terms(Network *network, Terms *terms, bool running, bool *ret_prepare,
+                       GError **error)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&network->lock);
+    g_autoptr(Terms) old = desk_terms(network->desk);
+    bool needs_authority =
+        running && rule_layers_name_host(&terms->layers, NULL) && !network->settings->authority_key;
+    /* The rules take force even if no CA can be made: then no TLS reaches their hosts. */
+    EgressSettings *changed =
+        needs_authority ? network_settings_with_authority(network->settings, error) : NULL;
+    *ret_prepare = changed != NULL;
+    if (changed) {
+        egress_settings_unref(network->settings);
+        network->settings = changed;
+    }
+    desk_set_terms(network->desk, terms);
+    if (changed || !old ||
+        memcmp(old->layers.sets, terms->layers.sets, sizeof old->layers.sets) != 0)
+        announce_settings(network);
+    return changed || !needs_authority;
 }
 
 bool network_capture(Network *network, int fd, uint32_t limit, GError **error)
@@ -295,8 +341,7 @@ bool network_attach(Network *network, NetworkLink *link, GError **error)
     link->network = network;
     network->links = g_slist_prepend(network->links, link);
 
-    g_autoptr(json_t) json = with_spent(network, network->settings);
-    network_helpers_send_settings(link->helpers, json);
+    send_settings(network, link->helpers);
     GHashTableIter each;
     void *name, *value;
     g_hash_table_iter_init(&each, network->secrets);

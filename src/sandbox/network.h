@@ -4,6 +4,7 @@
 #include "audit/log.h"
 #include "base/secret.h"
 #include "channel/channel.h"
+#include "sandbox/rules/desk.h"
 
 /* Lives as long as its sandbox, across rewinds and stops. Any thread may use it. */
 typedef struct Network Network;
@@ -40,6 +41,12 @@ json_t *network_report(Network *network);
  * the guest needs network_prepare_guest() again; if it does and is not `running`, this fails. */
 MUST_USE bool network_change(Network *network, const json_t *change, bool running,
                              bool *ret_prepare, GError **error);
+/* Where its calls are judged. It lasts as long as the network. */
+Desk *network_desk(Network *network);
+/* Returns once the terms are in force. If their rules govern a host and the guest is `running` or
+ * about to, it gets a CA; *ret_prepare says whether that is new. */
+MUST_USE bool network_set_terms(Network *network, Terms *terms, bool running, bool *ret_prepare,
+                                GError **error);
 /* Has the running helper write a pcap of all frames, of at most `limit` bytes, to a copy of `fd`.
  */
 MUST_USE bool network_capture(Network *network, int fd, uint32_t limit, GError **error);

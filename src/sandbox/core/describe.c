@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "sandbox/core/state.h"
 #include "sandbox/operations.h"
+#include "sandbox/rules.h"
 
 void add_notice(json_t *result, const char *format, ...)
 {
@@ -33,6 +34,8 @@ json_t *sandbox_describe(Sandbox *sandbox)
         pid ? json_integer(pid) : NULL, "checkpoints", (int)record->checkpoints->len, "network",
         network_describe(sandbox->network), "ports", ports_describe(sandbox->ports));
     json_object_update_new(description, shape_to_json(&record->shape));
+    json_object_set_new(description, "rules",
+                        rules_describe(json_object_get(record->profile, "rules")));
     json_object_set_new(description, "main", main_describe(sandbox));
 
     static const char *const shown[] = { "image",          "env",   "lineage",

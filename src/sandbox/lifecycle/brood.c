@@ -5,6 +5,7 @@
 #include "sandbox/core/conformity.h"
 #include "sandbox/events.h"
 #include "sandbox/lifecycle/power.h"
+#include "sandbox/rules.h"
 
 #define SANDBOXES_MAX 4096
 
@@ -24,8 +25,11 @@ void brood_free(Brood *brood)
         LOCK_SCOPE(&engine->lock);
         g_hash_table_remove(engine->reserved, member->name);
     }
-    for (unsigned i = 0; brood->published && i < brood->members->len; i++)
+    for (unsigned i = 0; brood->published && i < brood->members->len; i++) {
+        /* A policy that came meanwhile did not find it. */
+        rules_catch_up(g_ptr_array_index(brood->members, i));
         events_publish(g_ptr_array_index(brood->members, i), "create", NULL);
+    }
     g_ptr_array_unref(brood->members);
     g_free(brood);
     engine_ring(engine);

@@ -10,6 +10,7 @@
 #include "sandbox/lifecycle/live.h"
 #include "sandbox/lifecycle/power.h"
 #include "sandbox/operations.h"
+#include "sandbox/rules.h"
 
 #define LABEL_MAX 4096
 
@@ -35,6 +36,7 @@ static const Field fields[] = {
     { "fresh_boot", FIELD_BOOLEAN },
     { "classification", FIELD_STRING },
     { "disk_only", FIELD_BOOLEAN },
+    { "rules", FIELD_OBJECT },
     /* These three are only for the gate and the approvers. */
     { "temporary", FIELD_BOOLEAN },
     { "purpose", FIELD_OBJECT },
@@ -82,6 +84,7 @@ static HeldSandbox *conceive(Brood *brood, json_t *profile, const json_t *networ
 {
     g_autoptr(Record) record = record_new(profile);
     if (!network || !amend_profile(brood->engine, record->profile, args, error) ||
+        !rules_settle(brood->engine, record->profile, given(args, "rules"), error) ||
         !at_rest_settle(brood->engine, record->profile, json_get_bool(args, "encrypt"), error) ||
         !expiry_read(args, record, error))
         return NULL;

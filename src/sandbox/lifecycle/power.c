@@ -10,6 +10,7 @@
 #include "sandbox/core/wipe.h"
 #include "sandbox/events.h"
 #include "sandbox/lifecycle/live.h"
+#include "sandbox/rules.h"
 #include "sandbox/workspace/baseline.h"
 
 #define STATUS_TIMEOUT_MS 60000
@@ -69,12 +70,13 @@ static Instance *start_machine(HeldSandbox *sandbox, Record *record, const Power
 /* A guest that comes back as it left already has the files. One with a full disk must still start.
  */
 static bool give_network_files(HeldSandbox *sandbox, Channel *channel, const PowerOn *how,
-                               GError **error)
+                               bool changed, GError **error)
 {
     if (!sandbox->stored)
-        return sandbox->record->parent || network_prepare_guest(sandbox->network, channel, error);
+        return (sandbox->record->parent && !changed) ||
+               network_prepare_guest(sandbox->network, channel, error);
     g_autoptr(GError) problem = NULL;
-    if ((how->snapshot || how->is_template) &&
+    if ((changed || how->snapshot || how->is_template) &&
         !network_prepare_guest(sandbox->network, channel, &problem))
         g_message("%s may lack its certificates: %s", sandbox->name, problem->message);
     return true;
@@ -86,13 +88,15 @@ static bool prepare_guest(HeldSandbox *sandbox, Instance *instance, const PowerO
     Channel *channel = machine_channel(instance->machine);
     const char *hostname =
         json_get_string(json_object_get(sandbox->record->profile, "main"), "hostname");
-    return network_attach(sandbox->network, instance->link, error) &&
+    bool new_files = false;
+    return rules_enforce(sandbox, &new_files, error) &&
+           network_attach(sandbox->network, instance->link, error) &&
            ((how->saved && !how->disk_only) || channel_mount(channel, error)) &&
            (!json_get_string(sandbox->record->profile, "live") ||
             channel_mount_share(channel, error)) &&
            instance_wake(instance, hostname ? hostname : sandbox->name, sandbox->record->id,
                          error) &&
-           give_network_files(sandbox, channel, how, error);
+           give_network_files(sandbox, channel, how, new_files, error);
 }
 
 /* It waits beside the new disk, so that storing the record decides for both at once. */

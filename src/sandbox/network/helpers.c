@@ -17,6 +17,9 @@ struct NetworkHelpers {
     NetworkJournal *journal;
     GThread *listener;
     uint32_t asked;
+    int rules_line;
+    Desk *desk;
+    GThread *desk_thread;
 
     GMutex lock;
     GCond changed;
@@ -35,13 +38,13 @@ static bool make_pair(int type, int *ret_one, int *ret_other, GError **error)
 }
 
 /* They get no environment, since the daemon's may hold whatever its first caller's did. */
-static Child *start_helper(const char *name, int third, int fourth, GError **error)
+static Child *start_helper(const char *name, int third, int fourth, int fifth, GError **error)
 {
     G_STATIC_ASSERT(NET_FRAMES_FD == 3 && NET_LINK_FD == 4);
-    G_STATIC_ASSERT(BROKER_CONTROL_FD == 3 && BROKER_LINK_FD == 4);
+    G_STATIC_ASSERT(BROKER_CONTROL_FD == 3 && BROKER_LINK_FD == 4 && BROKER_RULES_FD == 5);
     g_autofree char *program = paths_program(name);
     const char *argv[] = { program, NULL };
-    int fds[] = { -1, -1, -1, third, fourth };
+    int fds[] = { -1, -1, -1, third, fourth, fifth };
     return child_start(&(ChildOptions){ .argv = argv, .fds = fds, .fd_count = G_N_ELEMENTS(fds) },
                        error);
 }
@@ -49,7 +52,7 @@ static Child *start_helper(const char *name, int third, int fourth, GError **err
 NetworkHelpers *network_helpers_start(int *ret_frames_fd, GError **error)
 {
     g_autoptr(NetworkHelpers) helpers = g_new0(NetworkHelpers, 1);
-    helpers->control = -1;
+    helpers->control = helpers->rules_line = -1;
     g_mutex_init(&helpers->lock);
     g_cond_init(&helpers->changed);
 
@@ -58,13 +61,16 @@ NetworkHelpers *network_helpers_start(int *ret_frames_fd, GError **error)
     auto_fd net_link = -1;
     auto_fd broker_link = -1;
     auto_fd broker_control = -1;
+    auto_fd broker_rules = -1;
     if (!make_pair(SOCK_STREAM, &qemu_frames, &net_frames, error) ||
         !make_pair(SOCK_SEQPACKET, &net_link, &broker_link, error) ||
-        !make_pair(SOCK_STREAM, &helpers->control, &broker_control, error))
+        !make_pair(SOCK_STREAM, &helpers->control, &broker_control, error) ||
+        !make_pair(SOCK_STREAM, &helpers->rules_line, &broker_rules, error))
         return NULL;
-    helpers->broker = start_helper("kosa8-broker", broker_control, broker_link, error);
+    helpers->broker =
+        start_helper("kosa8-broker", broker_control, broker_link, broker_rules, error);
     if (helpers->broker)
-        helpers->net = start_helper("kosa8-net", net_frames, net_link, error);
+        helpers->net = start_helper("kosa8-net", net_frames, net_link, -1, error);
     if (!helpers->net)
         return NULL;
     *ret_frames_fd = fd_steal(&qemu_frames);
@@ -137,6 +143,23 @@ bool network_helpers_listen(NetworkHelpers *helpers, NetworkJournal *journal, GE
     helpers->listener = g_thread_try_new("network", listen_to_broker, helpers, NULL);
     return helpers->listener ||
            fail(error, "host.busy", "cannot start a thread\nStop some sandboxes and try again.");
+}
+
+static void *serve_rules_line(void *data)
+{
+    NetworkHelpers *helpers = data;
+    desk_serve(helpers->desk, helpers->rules_line);
+    shutdown(helpers->rules_line, SHUT_RDWR);
+    return NULL;
+}
+
+/* Without the thread, the broker gets no permits. */
+void network_helpers_serve(NetworkHelpers *helpers, Desk *desk)
+{
+    if (helpers->desk_thread)
+        return;
+    helpers->desk = desk;
+    helpers->desk_thread = g_thread_try_new("rules", serve_rules_line, helpers, NULL);
 }
 
 bool network_helpers_alive(NetworkHelpers *helpers)
@@ -213,6 +236,11 @@ void network_helpers_free(NetworkHelpers *helpers)
         g_thread_join(helpers->listener);
     }
     end_both(helpers);
+    if (helpers->desk_thread) {
+        shutdown(helpers->rules_line, SHUT_RDWR);
+        g_thread_join(helpers->desk_thread);
+    }
+    fd_close(&helpers->rules_line);
     g_clear_pointer(&helpers->net, child_free);
     g_clear_pointer(&helpers->broker, child_free);
     fd_close(&helpers->control);

@@ -6,6 +6,7 @@
 
 #include "base/secret.h"
 #include "sandbox/network/journal.h"
+#include "sandbox/rules/desk.h"
 
 #define HELPERS_ANSWER_MS 10000
 
@@ -19,6 +20,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(NetworkHelpers, network_helpers_free)
 /* From now on, the broker's reports go to `journal`, which must outlive the helpers. */
 MUST_USE bool network_helpers_listen(NetworkHelpers *helpers, NetworkJournal *journal,
                                      GError **error);
+/* From now on, `desk` answers the broker's questions about calls. It must outlive the helpers. */
+void network_helpers_serve(NetworkHelpers *helpers, Desk *desk);
 bool network_helpers_alive(NetworkHelpers *helpers);
 
 void network_helpers_send_settings(NetworkHelpers *helpers, const json_t *settings);

@@ -126,6 +126,22 @@ static void mint_placeholders(json_t *placeholders, const EgressSettings *draft)
     }
 }
 
+static bool ensure_authority(json_t *json, GError **error)
+{
+    g_autofree char *certificate = NULL, *key = NULL;
+    return json_object_get(json, "authority") ||
+           (authority_mint(&certificate, &key, error) &&
+            json_object_set_new(json, "authority",
+                                json_pack("{s:s, s:s}", "certificate", certificate, "key", key)) ==
+                0);
+}
+
+EgressSettings *network_settings_with_authority(const EgressSettings *settings, GError **error)
+{
+    g_autoptr(json_t) json = json_deep_copy(settings->json);
+    return ensure_authority(json, error) ? egress_settings_parse(json, error) : NULL;
+}
+
 /* Checks a draft that has no placeholders yet, and adds what it lacks. */
 static EgressSettings *complete(json_t *json, const json_t *inherited, GError **error)
 {
@@ -138,13 +154,8 @@ static EgressSettings *complete(json_t *json, const json_t *inherited, GError **
     json_object_set_new(whole, "placeholders", placeholders);
 
     copy_key(whole, inherited, "authority");
-    if (egress_settings_need_authority(draft) && !json_object_get(whole, "authority")) {
-        g_autofree char *certificate = NULL, *key = NULL;
-        if (!authority_mint(&certificate, &key, error))
-            return NULL;
-        json_object_set_new(whole, "authority",
-                            json_pack("{s:s, s:s}", "certificate", certificate, "key", key));
-    }
+    if (egress_settings_need_authority(draft) && !ensure_authority(whole, error))
+        return NULL;
     /* Half is kept free for what is added later, such as the spent budgets. */
     if (json_dumpb(whole, NULL, 0, JSON_COMPACT) > EGRESS_MAX_SETTINGS_SIZE / 2)
         return fail_null(error, "network.too_large",

@@ -4,6 +4,7 @@
 #include "sandbox/lifecycle/brood.h"
 #include "sandbox/lifecycle/power.h"
 #include "sandbox/operations.h"
+#include "sandbox/rules.h"
 #include "sandbox/time_travel/moment.h"
 
 #define CLONES_MAX 128
@@ -23,6 +24,7 @@ static bool add_clones(Brood *brood, HeldSandbox *parent, unsigned count, const 
     for (unsigned number = 1; brood->members->len < count; number++) {
         g_autoptr(Record) record = record_new(json_deep_copy(parent->record->profile));
         record->parent = g_strdup(parent->name);
+        rules_note_ancestor(record->profile, parent->record->id);
         record->expires = parent->record->expires;
         if (level)
             json_object_set_new(record->profile, "classification", json_string(level));

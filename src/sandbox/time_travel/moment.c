@@ -5,6 +5,7 @@
 #include "sandbox/core/at_rest.h"
 #include "sandbox/core/classification.h"
 #include "sandbox/lifecycle/power.h"
+#include "sandbox/rules.h"
 #include "sandbox/workspace/baseline.h"
 
 Snapshot *moment_take(HeldSandbox *sandbox, Record *record, Capture *capture, GError **error)
@@ -45,6 +46,7 @@ Snapshot *moment_take_whole(HeldSandbox *sandbox, Capture capture, GError **erro
     if (!snapshot || !moment_keep(sandbox, record, error))
         return NULL;
     snapshot->network = network_settings(sandbox->network);
+    rules_note_ancestor(snapshot->profile, record->id);
     profile_mark_owner(snapshot->profile);
     return g_steal_pointer(&snapshot);
 }

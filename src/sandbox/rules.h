@@ -1,0 +1,43 @@
+/* rules.h - call rules in the daemon: those of a sandbox, those of the policy, and their history.
+ */
+#pragma once
+
+#include "rules/engine.h"
+#include "sandbox/sandbox.h"
+
+#define RULES_HISTORY_PAGE 1000
+
+Operation sandbox_rules, sandbox_set_rules, sandbox_call_history;
+
+/* Who makes a call that comes with its name, such as SERVER__TOOL. */
+typedef struct {
+    const char *sandbox; /* if it comes from inside one: then that one's rules and history hold */
+    /* Otherwise: */
+    const char *agent;
+    const char *lineage; /* optional; by default "agent:" and its name */
+    RuleSet *own;        /* optional */
+} CallMaker;
+
+/* Judges by the policy's rules too, and logs all but an allow. With no rules at all, it allows and
+ * records nothing: the entry is 0. An error is a denial. */
+MUST_USE bool engine_decide_call(Engine *engine, const CallMaker *maker, const RuleCall *call,
+                                 bool approved, RuleDecision *ret, GError **error);
+void engine_report_call(Engine *engine, const CallMaker *maker, int64_t entry, RuleOutcome outcome);
+
+/* Puts a new policy's rules in force in every sandbox. It waits for no operation. */
+void engine_rules_changed(Engine *engine);
+
+/* For the lifecycle. */
+
+/* Gives a new sandbox's profile the "rules" of its request, or those of the agent that makes it. */
+MUST_USE bool rules_settle(Engine *engine, json_t *profile, const json_t *requested,
+                           GError **error);
+/* Notes in a copy of a sandbox's profile that it descends from that sandbox as it is now. */
+void rules_note_ancestor(json_t *profile, const char *id);
+/* Tells its network the rules that now hold. *ret_prepare says whether that took a new CA, which
+ * the guest needs. */
+MUST_USE bool rules_enforce(Sandbox *sandbox, bool *ret_prepare, GError **error);
+/* The same for a sandbox whose guest may be running, and then gets the CA. */
+void rules_catch_up(Sandbox *sandbox);
+/* {digest}, or null for no document. */
+json_t *rules_describe(const json_t *document);
