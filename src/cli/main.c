@@ -20,10 +20,23 @@ static const Command sandbox_command = {
 };
 
 static const Command *const commands[] = {
-    &run_command,    &sandbox_command,  &snapshot_command, &image_command,
-    &kit_command,    &detonate_command, &rules_command,    &audit_command,
-    &key_command,    &approval_command, &policy_command,   &token_command,
-    &system_command, &daemon_command,   &doctor_command,   NULL,
+    &run_command,
+    &sandbox_command,
+    &snapshot_command,
+    &image_command,
+    &kit_command,
+    &detonate_command,
+    &rules_command,
+    &audit_command,
+    &evidence_command,
+    &key_command,
+    &approval_command,
+    &policy_command,
+    &token_command,
+    &system_command,
+    &daemon_command,
+    &doctor_command,
+    NULL,
 };
 
 static const Command root = {

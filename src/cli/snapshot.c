@@ -1,7 +1,5 @@
 /* snapshot.c - named snapshots, which outlive their sandbox. */
 #include <fcntl.h>
-#include <stdio.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -9,6 +7,7 @@
 #include "cli/client.h"
 #include "cli/commands.h"
 #include "cli/network.h"
+#include "cli/output.h"
 #include "cli/print.h"
 #include "cli/report.h"
 
@@ -159,24 +158,9 @@ static bool run_seal(Invocation *call, GError **error)
     return report_each(call, seal_one, NULL, NULL, error);
 }
 
-/* A file appears whole or not at all. A device or a pipe is written as it is. */
-static bool export_to_file(const char *route, const char *path, GError **error)
+static bool fetch_export(int fd, void *route, GError **error)
 {
-    struct stat status;
-    bool special = stat(path, &status) == 0 && !S_ISREG(status.st_mode);
-    g_autofree char *partial = g_strconcat(path, ".partial-XXXXXX", NULL);
-    auto_fd fd = special ? open(path, O_WRONLY | O_CLOEXEC)
-                         : g_mkstemp_full(partial, O_WRONLY | O_CLOEXEC, 0600);
-    if (fd < 0)
-        return fail_errno(error, "cannot write %s", path);
-    if (special)
-        return client_fetch_file(route, NULL, fd, error);
-    bool done = client_fetch_file(route, NULL, fd, error) &&
-                ((fsync(fd) == 0 && rename(partial, path) == 0) ||
-                 fail_errno(error, "cannot write %s", path));
-    if (!done)
-        unlink(partial);
-    return done;
+    return client_fetch_file(route, NULL, fd, error);
 }
 
 static bool run_export(Invocation *call, GError **error)
@@ -193,7 +177,7 @@ static bool run_export(Invocation *call, GError **error)
     if (approval_is_rehearsal())
         return client_fetch_file(route, NULL, -1, error);
     if (output && !g_str_equal(output, "-"))
-        return export_to_file(route, output, error);
+        return output_to_path(output, fetch_export, route, error);
     if (isatty(STDOUT_FILENO))
         return command_misused(call, error, "a snapshot is not for a terminal; give -o FILE");
     return client_fetch_file(route, NULL, STDOUT_FILENO, error);

@@ -4,11 +4,12 @@
 
 /* Names, labels and rules: what an assessor must read to know what was allowed. */
 static const char *const readable_keys[] = {
-    "actions",  "tools",  "address", "allow",     "classification", "egress",    "from",
-    "header",   "image",  "kit",     "label",     "live",           "methods",   "name",
-    "paths",    "ports",  "revoke",  "sandbox",   "secret",         "snapshot",  "to",
-    "upstream", "user",   "workdir", "workspace", "commit",         "downloads", "kit_digest",
-    "source",   "target", "type",    "sensitive", "sha256",         NULL,
+    "actions",   "tools",      "address",  "allow",  "classification", "egress",    "from",
+    "header",    "image",      "kit",      "label",  "live",           "methods",   "name",
+    "paths",     "ports",      "revoke",   "since",  "until",          "sandbox",   "secret",
+    "snapshot",  "to",         "upstream", "user",   "workdir",        "workspace", "commit",
+    "downloads", "kit_digest", "source",   "target", "type",           "sensitive", "sha256",
+    NULL,
 };
 
 static const char *const result_keys[] = {

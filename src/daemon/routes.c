@@ -4,6 +4,7 @@
 #include "daemon/audit.h"
 #include "daemon/capture.h"
 #include "daemon/containers.h"
+#include "daemon/evidence.h"
 #include "daemon/handlers.h"
 #include "daemon/route.h"
 #include "daemon/secrets.h"
@@ -130,6 +131,9 @@ const Route api_routes[] = {
       .open = OPEN_TO_AGENTS },
     { "DELETE", SANDBOX "/ports/{item}", CLASS_CONTAINED, "sandbox.port.remove",
       sandbox_remove_port, .subject = "host" },
+
+    { "GET", "/v1/evidence", CLASS_CONTAINED, "evidence.export", .handler = serve_evidence,
+      .open = OPEN_TO_AUDITORS },
 
     { "GET", "/v1/snapshots", CLASS_READ, NULL, snapshot_list, .open = OPEN_TO_AGENTS },
     { "POST", "/v1/snapshots", CLASS_CONTAINED, "snapshot.create", snapshot_create,

@@ -64,6 +64,8 @@ static void work(void *data, void *context)
     setpriority(PRIO_PROCESS, (id_t)gettid(), BACKGROUND_NICENESS);
     g_autoptr(GError) error = NULL;
     Chain *merged = merge_now(merger->store, merge->kind, merge->pending, &merge->shape, &error);
+    /* For what had to be decrypted. */
+    shredder_run(layer_store_shredder(merger->store), NULL);
 
     LOCK_SCOPE(&merger->lock);
     g_cond_broadcast(&merger->finished);

@@ -177,7 +177,7 @@ json_t *snapshot_import(Engine *engine, const char *name, ArchiveRead *read, voi
     if (!snapshots_check_name(engine, name, error))
         return NULL;
     json_t *result = import_named(&(Import){ engine, read, context }, name, error);
-    if (!result)
-        engine_collect(engine);
+    /* For the layers of one that failed, and for what was decrypted to be checked. */
+    engine_collect(engine);
     return result;
 }

@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "govern/approval/pin.h"
 #include "sandbox/core/at_rest.h"
+#include "sandbox/core/seal.h"
 #include "sandbox/identity.h"
 #include "sandbox/operations.h"
 #include "sandbox/time_travel/moment.h"
@@ -95,7 +96,7 @@ json_t *sandbox_checkpoint(Engine *engine, const char *name, const json_t *args,
     checkpoint->name = g_strdup_printf("cp-%" G_GINT64_FORMAT, ++record->checkpoints_taken);
     checkpoint->label = g_strdup(label);
     g_ptr_array_add(record->checkpoints, checkpoint);
-    if ((json_get_bool(args, "seal") && !snapshot_add_seal(checkpoint, engine->home, error)) ||
+    if ((json_get_bool(args, "seal") && !seal_and_record(engine, checkpoint, error)) ||
         !moment_keep(sandbox, record, error))
         return NULL;
     expect_rewind(sandbox, checkpoint);

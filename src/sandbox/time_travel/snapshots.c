@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "crypto/random.h"
 #include "sandbox/core/at_rest.h"
+#include "sandbox/core/seal.h"
 #include "sandbox/core/wipe.h"
 #include "sandbox/operations.h"
 #include "sandbox/time_travel/moment.h"
@@ -94,7 +95,7 @@ json_t *snapshot_create(Engine *engine, const char *unused, const json_t *args, 
         return NULL;
     snapshot->name = g_steal_pointer(&name);
     if ((json_get_bool(args, "seal") || at_rest_requires_seals(engine)) &&
-        !snapshot_add_seal(snapshot, engine->home, error))
+        !seal_and_record(engine, snapshot, error))
         return NULL;
     return snapshots_add(engine, snapshot, error);
 }
@@ -145,8 +146,7 @@ json_t *snapshot_seal(Engine *engine, const char *name, const json_t *args, GErr
     g_autoptr(Snapshot) sealed = snapshot_copy(snapshot);
     /* Sealing again must not bless a change made since the first seal. */
     if (!snapshot_check_seal(snapshot, engine->home, error) || !chain_verify(layers, error) ||
-        !snapshot_add_seal(sealed, engine->home, error) ||
-        !replace(engine, name, snapshot, sealed, error))
+        !seal_and_record(engine, sealed, error) || !replace(engine, name, snapshot, sealed, error))
         return NULL;
     return describe_snapshot(sealed);
 }
