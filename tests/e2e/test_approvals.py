@@ -195,6 +195,13 @@ def test_a_failed_create_is_cleaned_up_without_an_approval(office, repository):
     assert office.kosa8.api("DELETE", f"/v1/sandboxes/{made['name']}?force=true")[0] == 403
     assert office.kosa8.api("DELETE", f"/v1/sandboxes/{made['name']}?clean_up=true")[0] == 200
 
+    again = {"image": "busybox", "idempotency_key": "once"}
+    used = office.kosa8.api("POST", "/v1/sandboxes", again)[1]["name"]
+    office.kosa8("exec", used, "true")
+    assert office.kosa8.api("POST", "/v1/sandboxes", again)[1]["existed"]
+    assert office.kosa8.api("DELETE", f"/v1/sandboxes/{used}?clean_up=true")[0] == 403
+    office.do("rm", used)
+
     box = office.kosa8.create(*SMALL, "--workspace", repository)
     assert office.kosa8.api("DELETE", f"/v1/sandboxes/{box}?force=true&clean_up=true")[0] == 200
     assert office.names() == before

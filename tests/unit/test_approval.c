@@ -111,8 +111,8 @@ static void tear_down(Host *host, const void *unused)
 
 static json_t *removal_of(const char *name)
 {
-    return json_pack("{ss ss ss ss s{} s[{ss ss ss}] s[{ss ss s[s] ss}]}", "route",
-                     "DELETE /v1/sandboxes/{name}", "action", "sandbox.remove", "class",
+    return json_pack("{sn sn ss ss ss ss s{} s[{ss ss ss}] s[{ss ss s[s] ss}]}", "item", "agent",
+                     "route", "DELETE /v1/sandboxes/{name}", "action", "sandbox.remove", "class",
                      "destructive", "name", name, "arguments", "bound", "kind", "sandbox", "name",
                      name, "identity", "1", "effects", "action", "sandbox.remove", "class",
                      "destructive", "values", name, "text", "Remove it.");

@@ -82,6 +82,8 @@ static void test_user_settings_win(void)
     g_autoptr(json_t) request = json_pack("{si s{ss}}", "cpus", 8, "env", "COLOUR", "red");
     set_variables = "SECOND_KEY";
     g_assert_true(kit_amend_request(kit, is_set, request, NULL));
+    g_assert_cmpstr(json_get_string(request, "kit_digest"), ==, kit_digest(kit));
+    json_object_del(request, "kit_digest");
     assert_json(request, "{'cpus':8,'disk':2147483648,"
                          "'env':{'COLOUR':'red','LEVEL':'1.10','PROVIDER':'second'},"
                          "'image':'base','kit':'sample','memory':536870912,"

@@ -6,10 +6,13 @@
 /* Each is described below, or gives a sandbox nothing. Any other counts as escalating, so that a
  * new argument cannot slip past the approvers. */
 static const char *const known_keys[] = {
-    "classification", "cpus",      "disk",   "disk_only",  "encrypt",   "env",    "fresh_boot",
-    "from",           "image",     "kit",    "kit_digest", "kit_proof", "labels", "live",
-    "main",           "memory",    "mounts", "name",       "network",   "ports",  "purpose",
-    "rules",          "temporary", "ttl_ms", "workspace",  NULL,
+    "classification", "cpus",      "disk",       "disk_only",
+    "encrypt",        "env",       "fresh_boot", "idempotency_key",
+    "from",           "image",     "kit",        "kit_digest",
+    "kit_proof",      "labels",    "live",       "main",
+    "memory",         "mounts",    "name",       "network",
+    "ports",          "purpose",   "rules",      "temporary",
+    "ttl_ms",         "workspace", NULL,
 };
 
 static void describe_origin(Step *step)

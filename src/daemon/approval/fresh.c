@@ -112,7 +112,8 @@ void fresh_after(Fresh *fresh, const Route *route, const Request *request, const
                  const json_t *result)
 {
     const json_t *clones = json_object_get(result, "sandboxes");
-    if (!result)
+    /* A repeated idempotent create answers with a sandbox that may be full of work. */
+    if (!result || json_get_bool(result, "existed"))
         return;
     if (g_str_equal(route->action, "sandbox.create"))
         add_entry(fresh, request, approval, result);
