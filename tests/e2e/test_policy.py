@@ -181,7 +181,7 @@ def test_the_daemon_requires_signed_kits(private_kosa8, keeper, tmp_path):
     proof = {"text": kit.read_text(), "signature": json.loads(Path(f"{kit}.sig").read_text())}
     status, reply = kosa8.api("POST", "/v1/sandboxes", {"kit": "other", "kit_proof": proof})
     assert (status, reply["error"]["code"]) == (403, "signature.required")
-    kit.write_text(kit.read_text() + "build: {run: [id]}\n")
+    kit.write_text(kit.read_text() + "build: {setup: [id]}\n")
     refused(kosa8, "signature.required", "kit", "build", kit)
 
     keeper.install(kosa8, require_signed_kits=True)
