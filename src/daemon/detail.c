@@ -55,6 +55,8 @@ bool detail_is_readable(const char *key, const char *text)
     /* The intent is logged before the request is checked, and these two invite a mistake. */
     if (g_str_equal(key, "secret"))
         return text[strspn(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_")] == '\0';
+    if (g_str_equal(key, "secrets"))
+        return g_regex_match_simple("^[A-Z0-9_]+@[^@?]+$", text, 0, 0);
     if (g_str_equal(key, "upstream"))
         return !strpbrk(text, "@?");
     return g_strv_contains(readable_keys, key);

@@ -139,7 +139,7 @@ const Route api_routes[] = {
     { "POST", "/v1/snapshots", CLASS_CONTAINED, "snapshot.create", snapshot_create,
       .open = OPEN_TO_AGENTS },
     { "PUT", SNAPSHOT, CLASS_CONTAINED, "snapshot.import", .handler = serve_import,
-      .raw_body = true },
+      .open = OPEN_TO_PEOPLE, .raw_body = true },
     { "DELETE", SNAPSHOT, CLASS_DESTRUCTIVE, "snapshot.remove", snapshot_remove },
     { "POST", SNAPSHOT "/seal", CLASS_CONTAINED, "snapshot.seal", snapshot_seal },
     { "GET", SNAPSHOT "/export", CLASS_ESCALATING, "snapshot.export", .handler = serve_export },

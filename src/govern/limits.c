@@ -99,8 +99,8 @@ json_t *policy_warnings(const Policy *policy)
     int64_t needed = MAX(policy->approvals.escalating, policy->approvals.destructive);
     if (needed > 0 && approvers - (others == 0) < needed)
         json_array_append_new(warnings,
-                              json_sprintf("some actions can never be approved: they need a "
-                                           "requester and %d other people who are approvers",
+                              json_sprintf("some actions can never be approved: too few people "
+                                           "have keys for a requester and %d more to approve",
                                            (int)needed));
     return warnings;
 }

@@ -171,7 +171,7 @@ static void test_routes(void)
     g_assert_false(permission_check_route(route_for("system.prune"), &person, NULL, NULL));
 
     static const char *const never[] = { "token.*",        "approval.*",      "rules.*", "system.*",
-                                         "sandbox.commit", "snapshot.export", "mcp.approve" };
+                                         "sandbox.commit", "snapshot.*port", "mcp.approve" };
     for (const Route *route = api_routes; route->method; route++) {
         for (size_t i = 0; route->action && i < G_N_ELEMENTS(never); i++)
             if (g_pattern_match_simple(never[i], route->action) &&
