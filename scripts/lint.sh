@@ -5,7 +5,7 @@ source scripts/lib.sh
 if [ $# -gt 0 ]; then
     files=$(find "$@" -type f | sort -u)
 else
-    files=$(find .ci bench examples scripts sdk src tests -type f ! -path '*/corpus/*' ! -path '*/fixtures/*')
+    files=$(find .ci bench console examples scripts sdk src tests -type f ! -path '*/corpus/*' ! -path '*/fixtures/*')
 fi
 failed=()
 
@@ -44,9 +44,9 @@ else
 fi
 check mypy '^(bench|examples|scripts|sdk)/.*\.py$|/isolate\.py$' /usr/bin/python3 -m mypy
 
-if grep -qE '\.(ts|m?js)$' <<<"$files"; then
+if grep -qE '\.(ts|m?js|css|html)$' <<<"$files"; then
     scripts/test-tools.sh typescript
-    check prettier '\.(ts|m?js)$' build/test-tools/typescript/node_modules/.bin/prettier \
+    check prettier '\.(ts|m?js|css|html)$' build/test-tools/typescript/node_modules/.bin/prettier \
         --print-width 100 --log-level warn --check
 fi
 

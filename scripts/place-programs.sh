@@ -1,5 +1,5 @@
 #!/bin/bash
-# Copies what changed from build/obj and kits/ to where it runs.
+# Copies what changed from build/obj, kits/ and console/ to where it runs.
 source scripts/lib.sh
 shopt -s nullglob
 
@@ -11,8 +11,8 @@ for name in kosa8 kosa8d kosa8-net kosa8-broker kosa8-hook kosa8-forward; do
     update "build/obj/$name" "build/bin/$name"
 done
 update build/obj/kosa8-guestd build/share/kosa8/kosa8-guestd
-for kit in kits/*.yaml; do
-    update "$kit" "build/share/kosa8/$kit"
+for file in kits/*.yaml console/*; do
+    update "$file" "build/share/kosa8/$file"
 done
 for source in tests/tools/*.c bench/*.c; do
     name=${source##*/}

@@ -45,6 +45,7 @@ bool create_parse(Invocation *call, CreateOptions *o, const Option *own, size_t 
         { "env", 'e', OPTION_LIST, &o->variables, "NAME[=VALUE]",
           "Set a variable; not for keys: see --secret" },
         { "env-file", 0, OPTION_LIST, &o->variable_files, "FILE", "Set variables from a file" },
+        { "label", 'l', OPTION_LIST, &o->labels, "KEY=VALUE", "Tag it, for your own scripts" },
         { "publish", 'p', OPTION_LIST, &o->ports, "HOST:GUEST",
           "Reach a guest port on this host's loopback" },
         { "workspace", 0, OPTION_TEXT, &o->workspace, "DIR", "The folder to copy to /workspace" },
@@ -107,6 +108,21 @@ static bool add_variables(json_t *request, const CreateOptions *options, GError 
     return true;
 }
 
+static bool add_labels(json_t *request, const CreateOptions *options, GError **error)
+{
+    g_autoptr(json_t) labels = json_object();
+    for (const char *const *label = options->labels; label && *label; label++) {
+        g_auto(GStrv) halves = g_strsplit(*label, "=", 2);
+        if (!halves[0] || !*halves[0])
+            return fail(error, "label.invalid", "a label has no key\nWrite --label KEY=VALUE.");
+        if (!args_set_text(labels, halves[0], halves[1] ? halves[1] : "", error))
+            return false;
+    }
+    if (json_object_size(labels) > 0)
+        json_object_set(request, "labels", labels);
+    return true;
+}
+
 static bool add_ports(json_t *request, const CreateOptions *options, GError **error)
 {
     if (!options->ports[0])
@@ -134,7 +150,8 @@ static json_t *new_request(const CreateOptions *options, GError **error)
         !args_set_text(request, "from", options->from, error) ||
         !args_set_text(request, "classification", options->classification, error) ||
         !rules_add_to_request(request, options->rules, error) ||
-        !add_variables(request, options, error) || !add_ports(request, options, error))
+        !add_variables(request, options, error) || !add_labels(request, options, error) ||
+        !add_ports(request, options, error))
         return NULL;
     return g_steal_pointer(&request);
 }

@@ -45,16 +45,11 @@ const Command ls_command = {
     .reports = true,
 };
 
-static json_t *get_from_sandbox(Invocation *call, const char *suffix, GError **error)
-{
-    if (!command_parse(call, NULL, 1, 1, error))
-        return NULL;
-    return client_call_sandbox("GET", call->args[0], suffix, NULL, error);
-}
-
 static bool run_inspect(Invocation *call, GError **error)
 {
-    g_autoptr(json_t) sandbox = get_from_sandbox(call, "", error);
+    if (!command_parse(call, NULL, 1, 1, error))
+        return false;
+    g_autoptr(json_t) sandbox = client_call_sandbox("GET", call->args[0], "", NULL, error);
     if (sandbox)
         print_json(sandbox);
     return sandbox != NULL;
@@ -66,25 +61,6 @@ const Command inspect_command = {
     .usage = "SANDBOX",
     .example = "kosa8 inspect work",
     .run = run_inspect,
-    .reports = true,
-};
-
-static bool run_console(Invocation *call, GError **error)
-{
-    g_autoptr(json_t) console = get_from_sandbox(call, "/console", error);
-    if (call->json || !json_get_string(console, "text"))
-        return report_result(call, console, "text");
-    g_autofree char *text = text_escape_lines(json_get_string(console, "text"), -1);
-    fputs(text, stdout);
-    return true;
-}
-
-const Command console_command = {
-    .name = "console",
-    .summary = "Show the messages of a sandbox's kernel",
-    .usage = "SANDBOX",
-    .example = "kosa8 console work",
-    .run = run_console,
     .reports = true,
 };
 

@@ -1,11 +1,10 @@
 #include "hook/listener.h"
 
-#include <netdb.h>
-#include <netinet/tcp.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <poll.h>
 
+#include "base/acceptor.h"
 #include "base/fd.h"
 #include "base/text.h"
 
@@ -14,7 +13,6 @@
 #define STRANGER_TIMEOUT_MS 30000
 /* OpenShell pings every ten seconds. */
 #define IDLE_TIMEOUT_MS 120000
-#define ACCEPT_PAUSE_US (50 * G_TIME_SPAN_MILLISECOND)
 #define READ_SIZE 16384
 
 struct Listener {
@@ -22,11 +20,10 @@ struct Listener {
     char *address;
     SSL_CTX *tls;
     const GrpcHandlers *handlers;
-    int connections;
 };
 
 typedef struct {
-    Listener *listener;
+    const Listener *listener;
     int fd;
     SSL *tls;
 } Visit;
@@ -62,29 +59,6 @@ static SSL_CTX *tls_context(const char *certificate, const char *key, GError **e
     return context;
 }
 
-/* Returns the socket, or -1. `port` may be 0, and gets the one that is bound. */
-static int bind_to(const char *host, char port[static NI_MAXSERV], GError **error)
-{
-    struct addrinfo hints = { .ai_flags = AI_NUMERICHOST, .ai_socktype = SOCK_STREAM }, *found;
-    if (getaddrinfo(host, port, &hints, &found) != 0) {
-        fail(error, "address.invalid", "'%s' is not an IP address\nWrite one like 127.0.0.1:7443.",
-             host);
-        return -1;
-    }
-    auto_fd fd = socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    bool bound =
-        fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) == 0 &&
-        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)) == 0 &&
-        bind(fd, found->ai_addr, found->ai_addrlen) == 0 && listen(fd, SOMAXCONN) == 0 &&
-        getsockname(fd, found->ai_addr, &found->ai_addrlen) == 0 &&
-        getnameinfo(found->ai_addr, found->ai_addrlen, NULL, 0, port, NI_MAXSERV, NI_NUMERICSERV) ==
-            0;
-    if (!bound)
-        fail_errno(error, "cannot listen on port %s of %s", port, host);
-    freeaddrinfo(found);
-    return bound ? fd_steal(&fd) : -1;
-}
-
 Listener *listener_open(const char *address, const char *certificate, const char *key,
                         GError **error)
 {
@@ -95,13 +69,12 @@ Listener *listener_open(const char *address, const char *certificate, const char
         return NULL;
     g_autofree char *host = colon ? g_strndup(address, colon - address) : g_strdup("127.0.0.1");
     g_autofree char *bare = g_strstrip(g_strdelimit(g_strdup(host), "[]", ' '));
-    char port[NI_MAXSERV];
-    g_snprintf(port, sizeof port, "%u", (unsigned)number);
-    auto_fd fd = bind_to(bare, port, error);
+    uint16_t port = (uint16_t)number;
+    auto_fd fd = acceptor_listen(bare, &port, error);
     SSL_CTX *tls = fd >= 0 && certificate ? tls_context(certificate, key, error) : NULL;
     if (fd < 0 || (certificate && !tls))
         return NULL;
-    return g_memdup2(&(Listener){ fd_steal(&fd), g_strconcat(host, ":", port, NULL), tls },
+    return g_memdup2(&(Listener){ fd_steal(&fd), g_strdup_printf("%s:%u", host, port), tls },
                      sizeof(Listener));
 }
 
@@ -157,43 +130,19 @@ static void converse(const Visit *visit)
     }
 }
 
-static void visit_free(Visit *visit)
+static void serve_visit(void *context, int fd)
 {
-    SSL_free(visit->tls);
-    fd_close(&visit->fd);
-    g_atomic_int_add(&visit->listener->connections, -1);
-    g_free(visit);
-}
-
-static void *serve_visit(void *data)
-{
-    Visit *visit = data;
-    SSL_CTX *context = visit->listener->tls;
-    visit->tls = context ? SSL_new(context) : NULL;
-    if (visit->tls)
-        SSL_set_accept_state(visit->tls);
-    if (!context || (visit->tls && SSL_set_fd(visit->tls, visit->fd)))
-        converse(visit);
-    visit_free(visit);
-    return NULL;
+    const Listener *listener = context;
+    Visit visit = { listener, fd, listener->tls ? SSL_new(listener->tls) : NULL };
+    if (visit.tls)
+        SSL_set_accept_state(visit.tls);
+    if (!listener->tls || (visit.tls && SSL_set_fd(visit.tls, fd)))
+        converse(&visit);
+    SSL_free(visit.tls);
 }
 
 void listener_serve(Listener *listener, const GrpcHandlers *handlers)
 {
     listener->handlers = handlers;
-    for (;;) {
-        int fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-        if (fd < 0) {
-            g_usleep(ACCEPT_PAUSE_US);
-            continue;
-        }
-        Visit *visit = g_memdup2(&(Visit){ listener, fd }, sizeof(Visit));
-        GThread *thread = g_atomic_int_add(&listener->connections, 1) < MAX_CONNECTIONS
-                              ? g_thread_try_new("connection", serve_visit, visit, NULL)
-                              : NULL;
-        if (thread)
-            g_thread_unref(thread);
-        else
-            visit_free(visit);
-    }
+    acceptor_serve(listener->fd, MAX_CONNECTIONS, serve_visit, listener);
 }

@@ -81,6 +81,31 @@ static bool compile_names(Compiler *compiler, Node *node, const char *base, bool
            (!anchor || register_name(compiler, node, anchor));
 }
 
+/* ECMAScript has long names for Unicode's categories, and PCRE2 only the short ones. */
+static char *shorten_categories(const char *source)
+{
+    static const char *const names[][2] = {
+        { "Letter}", "L}" },    { "Lowercase_Letter}", "Ll}" }, { "Uppercase_Letter}", "Lu}" },
+        { "Number}", "N}" },    { "Decimal_Number}", "Nd}" },   { "digit}", "Nd}" },
+        { "Mark}", "M}" },      { "Punctuation}", "P}" },       { "Symbol}", "S}" },
+        { "Separator}", "Z}" },
+    };
+    GString *text = g_string_new(NULL);
+    while (*source) {
+        bool property = g_ascii_strncasecmp(source, "\\p{", 3) == 0;
+        size_t length = property ? 3 : source[0] == '\\' && source[1] ? 2 : 1;
+        g_string_append_len(text, source, (gssize)length);
+        source += length;
+        for (size_t i = 0; property && i < G_N_ELEMENTS(names); i++)
+            if (g_str_has_prefix(source, names[i][0])) {
+                g_string_append(text, names[i][1]);
+                source += strlen(names[i][0]);
+                break;
+            }
+    }
+    return g_string_free(text, FALSE);
+}
+
 static bool compile_pattern(Compiler *compiler, const char *source)
 {
     GTree *patterns = compiler->schema->patterns;
@@ -90,7 +115,8 @@ static bool compile_pattern(Compiler *compiler, const char *source)
         return refuse(compiler,
                       "is past the limit of " G_STRINGIFY(MAX_SCHEMA_PATTERNS) " patterns");
     g_autoptr(GError) cause = NULL;
-    Pattern *pattern = pattern_new(source, PATTERN_SEARCH, &cause);
+    g_autofree char *spelled = shorten_categories(source);
+    Pattern *pattern = pattern_new(spelled, PATTERN_SEARCH, &cause);
     if (!pattern) {
         g_autofree char *why = error_cause(cause);
         g_autofree char *problem = g_strconcat("cannot be used: ", why, NULL);
