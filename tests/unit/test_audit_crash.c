@@ -2,12 +2,14 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "audit/keeper/retention.h"
 #include "audit_support.h"
 
 #define WRITERS 16
@@ -18,7 +20,7 @@
 static struct {
     int countdown;
     bool crashes;
-    bool truncation_fails;
+    bool truncation_fails, failed_to_close;
     unsigned long sync_delay;
     atomic_int syncs;
     GString *trace;
@@ -62,6 +64,14 @@ int ftruncate(int fd, off_t size)
     return disk.truncation_fails ? -1 : (int)syscall(SYS_ftruncate, fd, size);
 }
 
+int renameat(int from_folder, const char *from, int to_folder, const char *to)
+{
+    if (!disk_fails('r', -1))
+        return (int)syscall(SYS_renameat, from_folder, from, to_folder, to);
+    disk.failed_to_close = g_str_equal(from, AUDIT_LOG_FILE);
+    return -1;
+}
+
 static void test_entry_is_synced_before_its_tip(void)
 {
     g_auto(Scratch) scratch = scratch_new();
@@ -83,14 +93,23 @@ static void assert_no_alarm(const Scratch *scratch)
     g_assert_cmpuint(report.unfinished_size, ==, 0);
 }
 
+/* Each entry closes a segment, and then all that can be is retired. */
+static bool work(AuditLog *log, const Scratch *scratch)
+{
+    audit_log_set_segment_size(log, 1);
+    for (int i = 0; i < 2; i++)
+        if (!try_append(log, "dev", NULL, NULL))
+            return false;
+    return retention_apply(log, scratch->folder, 1000, UINT64_MAX, INT64_MAX / 2, NULL);
+}
+
 static bool crashes_at(const Scratch *scratch, int call)
 {
     pid_t child = fork();
     if (child == 0) {
         disk.countdown = call;
         disk.crashes = true;
-        add_entries(scratch, 2);
-        _exit(0);
+        _exit(!work(open_log(scratch), scratch));
     }
     int status = 0;
     g_assert_cmpint(waitpid(child, &status, 0), ==, child);
@@ -110,7 +129,7 @@ static void test_crash_at_each_call(void)
             assert_no_alarm(&scratch);
         }
     }
-    g_assert_cmpint(call, >, 12);
+    g_assert_cmpint(call, >, 30);
 }
 
 static void test_failure_at_each_call(void)
@@ -120,8 +139,11 @@ static void test_failure_at_each_call(void)
         g_auto(Scratch) scratch = scratch_new();
         disk.countdown = call;
         g_autoptr(AuditLog) log = audit_log_open(scratch.folder, NULL);
-        failed = !log || !try_append(log, "dev", NULL, NULL);
-        g_assert_cmpint(failed, ==, disk.countdown == 0);
+        bool worked = log && work(log, &scratch);
+        failed = disk.countdown == 0;
+        /* A segment that cannot be closed only grows. */
+        g_assert_cmpint(worked, ==, !failed || disk.failed_to_close);
+        disk.failed_to_close = false;
         disk.countdown = 0;
 
         if (log) {
@@ -132,7 +154,7 @@ static void test_failure_at_each_call(void)
         g_clear_pointer(&log, audit_log_free);
         assert_no_alarm(&scratch);
     }
-    g_assert_cmpint(call, >, 9);
+    g_assert_cmpint(call, >, 30);
 }
 
 static void test_short_write(const void *cleanup_fails)
@@ -226,6 +248,7 @@ static void test_kills_lose_nothing(void)
         if (child == 0) {
             disk.sync_delay = 100;
             Victim victim = { open_log(&scratch), acknowledged };
+            audit_log_set_segment_size(victim.log, 8192);
             g_thread_new("writer", append_for_ever, &victim);
             append_for_ever(&victim);
         }
@@ -257,6 +280,7 @@ static void test_writers_share_syncs_while_a_reader_verifies(void)
     const int total = WRITERS * APPENDS_EACH;
     g_auto(Scratch) scratch = scratch_new();
     g_autoptr(AuditLog) log = open_log(&scratch);
+    audit_log_set_segment_size(log, 1);
     disk.syncs = 0;
     disk.sync_delay = 5000;
 
