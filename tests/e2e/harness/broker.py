@@ -34,9 +34,12 @@ class Broker:
     def __init__(self, secrets=None, **settings):
         self.control, their_control = socket.socketpair()
         self.link, their_link = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        with their_control, their_link:
-            argv = ["sh", "-c", 'exec "$0" 3<&0 4<&1 </dev/null >/dev/null', BIN / "kosa8-broker"]
-            self.process = subprocess.Popen(argv, stdin=their_control, stdout=their_link, env={})
+        self.rules_line, their_rules = socket.socketpair()
+        with their_control, their_link, their_rules:
+            script = 'exec "$0" 3<&0 4<&1 5<&2 </dev/null >/dev/null 2>&1'
+            ends = {"stdin": their_control, "stdout": their_link, "stderr": their_rules}
+            argv = ["sh", "-c", script, BIN / "kosa8-broker"]
+            self.process = subprocess.Popen(argv, env={}, **ends)
         self.control.settimeout(20)
         self.link.settimeout(20)
         self.input = self.control.makefile("rb")
@@ -53,7 +56,7 @@ class Broker:
         alive = self.process.poll() is None
         self.process.kill()
         self.process.wait()
-        for each in (self.input, self.control, self.link):
+        for each in (self.input, self.control, self.link, self.rules_line):
             each.close()
         assert alive, f"the broker ended with {self.process.returncode}"
 
