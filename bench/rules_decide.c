@@ -10,7 +10,8 @@
 static const char rules[] =
     "rules:\n"
     "- {id: job, effect: allow, tool: [read, isolate]}\n"
-    "- {id: rate, effect: deny, tool: isolate, if_earlier: {tool: isolate, within: 1s, at_least: 9999}}\n"
+    "- {id: rate, effect: deny, tool: isolate, if_earlier: {tool: isolate, within: 1s, at_least: "
+    "9999}}\n"
     "- {id: cost, effect: deny, tool: isolate,\n"
     "   if_earlier: {tool: isolate, same: [/id], within: 1d, sum: /cost, above: 100}}\n"
     "- {id: read-first, effect: deny, tool: isolate,\n"
@@ -22,7 +23,8 @@ static const char rules[] =
 static const char fill[] =
     "WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i + 1 < %d)"
     " INSERT INTO calls SELECT NULL, (unixepoch() - 7200) * 1000000 + i, 1, 'one',"
-    " iif(i %% 2, 'isolate', 'read'), json_object('cost', 1, 'id', i / 2), NULL, NULL, 'one', 'one',"
+    " iif(i %% 2, 'isolate', 'read'), json_object('cost', 1, 'id', i / 2), NULL, NULL, 'one', "
+    "'one',"
     " 'job' FROM n";
 
 typedef struct {
@@ -57,7 +59,8 @@ static Subject prepare(const char *folder, int size)
     if (!subject.engine || sqlite3_open(path, &db) || sqlite3_exec(db, sql, NULL, NULL, NULL))
         g_error("cannot fill %s: %s", path, sqlite3_errmsg(db));
     sqlite3_close(db);
-    printf("indexing %d %" G_GINT64_FORMAT "\n", size, time_decision(&subject, "isolate", 0, "only-once"));
+    printf("indexing %d %" G_GINT64_FORMAT "\n", size,
+           time_decision(&subject, "isolate", 0, "only-once"));
     return subject;
 }
 
@@ -71,8 +74,8 @@ static void run_round(Subject *subject, GRand *random)
     /* The first indexes the last call above, which costs a write. */
     time_decision(subject, "isolate", 0, "only-once");
     for (int i = 0; i < DECISIONS_IN_A_ROUND; i++)
-        denied += (double)time_decision(subject, "isolate",
-                                        g_rand_int_range(random, 0, subject->size / 2), "only-once");
+        denied += (double)time_decision(
+            subject, "isolate", g_rand_int_range(random, 0, subject->size / 2), "only-once");
     printf("allowed %d %f\n", subject->size, allowed / DECISIONS_IN_A_ROUND);
     printf("denied %d %f\n", subject->size, denied / DECISIONS_IN_A_ROUND);
 }

@@ -96,8 +96,10 @@ static void test_conditions(void)
             g_strdup_printf("rules: [{id: a, effect: allow, tool: '*'}, {id: d, effect: deny, "
                             "tool: t, when: {/x: {%s}}}]",
                             condition);
-        g_assert_cmpint(effect_under(allow, arguments) == EFFECT_ALLOW, ==, conditions[i].truth == YES);
-        g_assert_cmpint(effect_under(deny, arguments) == EFFECT_ALLOW, ==, conditions[i].truth == NO);
+        g_assert_cmpint(effect_under(allow, arguments) == EFFECT_ALLOW, ==,
+                        conditions[i].truth == YES);
+        g_assert_cmpint(effect_under(deny, arguments) == EFFECT_ALLOW, ==,
+                        conditions[i].truth == NO);
     }
 }
 
@@ -110,27 +112,72 @@ static Truth is_public(const char *url)
 static void test_urls(void)
 {
     static const char *const public[] = {
-        "https://example.test", "HTTP://Example.Test:8080/a?b#c", " http:\\\\example.test\\a ",
-        "http://192.0.2.1/", "http://[2001:db8::1]:80/", "http://[::ffff:192.0.2.1]/",
-        "https://bücher.example/", "http://127.0.0.1@example.test/", "http://example.test/@127.0.0.1",
+        "https://example.test",           "HTTP://Example.Test:8080/a?b#c",
+        " http:\\\\example.test\\a ",     "http://192.0.2.1/",
+        "http://[2001:db8::1]:80/",       "http://[::ffff:192.0.2.1]/",
+        "https://bücher.example/",        "http://127.0.0.1@example.test/",
+        "http://example.test/@127.0.0.1",
     };
     static const char *const inward[] = {
-        "file:///etc/passwd", "view-source:http://example.test", "data:,x", "gopher://example.test",
-        "http://localhost", "http://LOCALHOST.:80", "http://a.localhost/", "http://intranet/",
-        "http://0/", "http://0x/", "http://127.1", "http://127.0.0.1./", "http://2130706433",
-        "http://017700000001", "http://0X7F.1", "http://%31%32%37.0.0.1/", "http://12\t7.0.0.\n1/",
-        "http:127.0.0.1", "http:////127.0.0.1", "http://a:b@c@127.0.0.1:80/", "http://127.0.0.1#@a.test",
-        "http://１２７。０．０．１/", "http://ⓛocalhost/", "http://10.0.0.1", "http://172.31.0.1",
-        "http://192.168.1", "http://100.100.100.200", "http://169.254.169.254", "http://2852039166",
-        "http://metadata.google.internal", "http://[::]", "http://[::1]", "http://[::127.0.0.1]",
-        "http://[::ffff:7f00:1]", "http://[0:0:0:0:0:ffff:169.254.169.254]", "http://[64:ff9b::a00:1]",
-        "http://[2002:7f00:1::]", "http://[fe80::1]", "http://[fd00:ec2::254]", "http://[2001::1]",
+        "file:///etc/passwd",
+        "view-source:http://example.test",
+        "data:,x",
+        "gopher://example.test",
+        "http://localhost",
+        "http://LOCALHOST.:80",
+        "http://a.localhost/",
+        "http://intranet/",
+        "http://0/",
+        "http://0x/",
+        "http://127.1",
+        "http://127.0.0.1./",
+        "http://2130706433",
+        "http://017700000001",
+        "http://0X7F.1",
+        "http://%31%32%37.0.0.1/",
+        "http://12\t7.0.0.\n1/",
+        "http:127.0.0.1",
+        "http:////127.0.0.1",
+        "http://a:b@c@127.0.0.1:80/",
+        "http://127.0.0.1#@a.test",
+        "http://１２７。０．０．１/",
+        "http://ⓛocalhost/",
+        "http://10.0.0.1",
+        "http://172.31.0.1",
+        "http://192.168.1",
+        "http://100.100.100.200",
+        "http://169.254.169.254",
+        "http://2852039166",
+        "http://metadata.google.internal",
+        "http://[::]",
+        "http://[::1]",
+        "http://[::127.0.0.1]",
+        "http://[::ffff:7f00:1]",
+        "http://[0:0:0:0:0:ffff:169.254.169.254]",
+        "http://[64:ff9b::a00:1]",
+        "http://[2002:7f00:1::]",
+        "http://[fe80::1]",
+        "http://[fd00:ec2::254]",
+        "http://[2001::1]",
     };
     static const char *const unreadable[] = {
-        "", "example.test", "//example.test", "http://", "http://a.test:65536", "http://a.test:8x",
-        "http://1.2.3.4.5", "http://256.0.0.1", "http://4294967297", "http://a.09", "http://[::1%25lo]",
-        "http://a.test\\@127.0.0.1/", "http://a.local\u00adhost", "http://a.local\ufe0fhost",
-        "http://a.test%00", "http://a b.test", "http://a.localhost..",
+        "",
+        "example.test",
+        "//example.test",
+        "http://",
+        "http://a.test:65536",
+        "http://a.test:8x",
+        "http://1.2.3.4.5",
+        "http://256.0.0.1",
+        "http://4294967297",
+        "http://a.09",
+        "http://[::1%25lo]",
+        "http://a.test\\@127.0.0.1/",
+        "http://a.local\u00adhost",
+        "http://a.local\ufe0fhost",
+        "http://a.test%00",
+        "http://a b.test",
+        "http://a.localhost..",
     };
     for (size_t i = 0; i < G_N_ELEMENTS(public); i++)
         g_assert_cmpint(is_public(public[i]), ==, YES);
@@ -187,7 +234,8 @@ static void test_endless_nesting(void)
 
 static void test_document_survives_the_api(void)
 {
-    g_autoptr(RuleSet) set = rules_of(RULE("when: {/x: {in: [\"é😀\\x85\\x7f\", '1']}, /y: {max: 0.1}}"));
+    g_autoptr(RuleSet) set =
+        rules_of(RULE("when: {/x: {in: [\"é😀\\x85\\x7f\", '1']}, /y: {max: 0.1}}"));
     g_autoptr(RuleSet) again = rule_set_new(rule_set_document(set), NULL);
     g_assert_cmpstr(rule_set_digest(again), ==, rule_set_digest(set));
     g_autoptr(json_t) loose = json_of("{'rules': [{'id': 5, 'effect': 'deny', 'tool': 't'}]}");
@@ -200,7 +248,8 @@ static void test_warnings(void)
         { "{id: b, effect: deny, tool: reed}", "did you mean 'read'?" },
         { "{id: b, effect: deny, tool: '*'}", "'b' denies every such call" },
         { "{id: b, effect: deny, tool: read, when: {/nmae: {equals: x}}}", "has {name}" },
-        { "{id: b, effect: deny, tool: read, unless_earlier: {tool: s__t}}", "which no rule allows" },
+        { "{id: b, effect: deny, tool: read, unless_earlier: {tool: s__t}}",
+          "which no rule allows" },
         { "{id: b, effect: deny, tool: read, when: {/name: {equals: x}}}", "[]" },
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {

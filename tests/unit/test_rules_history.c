@@ -21,8 +21,9 @@ typedef struct {
 
 static World world_of(const char *rules, const char *path)
 {
-    return (World){ engine_at(path), { { rules_of(rules) } }, { "lineage", "first", "name" },
-                    1000000 * SECOND };
+    return (World){
+        engine_at(path), { { rules_of(rules) } }, { "lineage", "first", "name" }, 1000000 * SECOND
+    };
 }
 
 static void world_clear(World *world)
@@ -51,14 +52,17 @@ static void report(World *world, int64_t entry, RuleOutcome outcome)
     g_assert_true(rule_engine_report(world->engine, world->caller.id, entry, outcome, NULL));
 }
 
-#define ALLOWED(tool, arguments) g_assert_cmpint(ask(&w, tool, arguments, false).effect, ==, EFFECT_ALLOW)
-#define DENIED(tool, arguments) g_assert_cmpint(ask(&w, tool, arguments, false).effect, ==, EFFECT_DENY)
+#define ALLOWED(tool, arguments)                                                                   \
+    g_assert_cmpint(ask(&w, tool, arguments, false).effect, ==, EFFECT_ALLOW)
+#define DENIED(tool, arguments)                                                                    \
+    g_assert_cmpint(ask(&w, tool, arguments, false).effect, ==, EFFECT_DENY)
 
 static void test_precedence(void)
 {
     g_auto(World) w = world_of("rules:\n- {id: a, effect: allow, tool: [x, y, z]}\n"
                                "- {id: b, effect: ask, tool: [y, z]}\n"
-                               "- {id: c, effect: deny, tool: z}", NULL);
+                               "- {id: c, effect: deny, tool: z}",
+                               NULL);
     ALLOWED("x", "{}");
     g_assert_cmpint(ask(&w, "y", "{}", false).effect, ==, EFFECT_ASK);
     g_assert_cmpint(ask(&w, "y", "{}", true).effect, ==, EFFECT_ALLOW);
@@ -164,7 +168,8 @@ static void test_counts(void)
 static void test_sums(void)
 {
     g_auto(World) w = world_of(
-        ALL DENY("if_earlier: {tool: act, same_as: {/to: /to}, sum: /n, above: 0.3, within: 1h}"), NULL);
+        ALL DENY("if_earlier: {tool: act, same_as: {/to: /to}, sum: /n, above: 0.3, within: 1h}"),
+        NULL);
     DENIED("act", "{'to': 'a', 'n': 1}");
     ALLOWED("act", "{'to': 'a', 'n': 0.1}");
     ALLOWED("act", "{'to': 'a', 'n': 0.2}");
@@ -216,7 +221,8 @@ static void test_against_a_model(void)
             limit = g_rand_int_range(random, 1, 6), window = g_rand_int_range(random, 1, 40);
             g_autofree char *rules = g_strdup_printf(
                 ALL DENY("if_earlier: {tool: [act, t%zu], same: [/id], outcome: succeeded, "
-                         "at_least: %d, within: %ds}"), step % 300, limit, window);
+                         "at_least: %d, within: %ds}"),
+                step % 300, limit, window);
             revise(&w, LAYER_OWN, rules);
         }
         w.time += g_rand_int_range(random, 0, 2) * SECOND;
@@ -302,7 +308,8 @@ int main(int argc, char **argv)
     g_test_add_func("/rules/only-once", test_only_once);
     g_test_add_func("/rules/read-first", test_read_first);
     g_test_add_func("/rules/relatives", test_relatives);
-    g_test_add_func("/rules/nothing-out-after-a-private-read", test_nothing_out_after_a_private_read);
+    g_test_add_func("/rules/nothing-out-after-a-private-read",
+                    test_nothing_out_after_a_private_read);
     g_test_add_func("/rules/counts", test_counts);
     g_test_add_func("/rules/sums", test_sums);
     g_test_add_func("/rules/policy-is-only-narrowed", test_policy_is_only_narrowed);

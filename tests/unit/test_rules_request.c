@@ -18,7 +18,8 @@ static const struct {
 } cases[] = {
     { "GET", "/m/%61%20b?q=x+y&flag", NULL, "", "read {'flag':'','id':'a b','q':'x y'}" },
     { "GET", "/m/7?limit=5&all=false", NULL, "", "read {'all':false,'id':'7','limit':5}" },
-    { "GET", "/m/7?limit=05&f[a]=1&f[b]=2", NULL, "", "read {'f[a]':'1','f[b]':'2','id':'7','limit':'05'}" },
+    { "GET", "/m/7?limit=05&f[a]=1&f[b]=2", NULL, "",
+      "read {'f[a]':'1','f[b]':'2','id':'7','limit':'05'}" },
     { "GET", "/f/a/b.txt", NULL, "", "file {'path':'a/b.txt'}" },
     { "POST", "/m/a/act", JSON "; charset=UTF-8", "{'n':[1]}", "act {'id':'a','n':[1]}" },
     { "POST", "/m/a/act", FORM, "n=1", "act {'id':'a','n':'1'}" },
