@@ -97,10 +97,16 @@ static bool remember(const GovernorSetup *setup, const char *folder, const json_
             store_put(setup->store, KIND, key_for(setup, folder), memory, error));
 }
 
+/* Helpers get no variables, so only the host's own configuration speaks for them too. */
 static bool check_fips(const Policy *policy, GError **error)
 {
-    return !policy->require_fips ||
-           (EVP_default_properties_is_fips_enabled(NULL) &&
+    if (!policy->require_fips)
+        return true;
+    if (g_getenv("OPENSSL_CONF") || g_getenv("OPENSSL_MODULES"))
+        return fail(error, "fips.required",
+                    "the policy requires FIPS, from the host's own OpenSSL configuration\n"
+                    "Unset OPENSSL_CONF and OPENSSL_MODULES.");
+    return (EVP_default_properties_is_fips_enabled(NULL) &&
             OSSL_PROVIDER_available(NULL, "fips")) ||
            fail(error, "fips.required",
                 "the policy requires FIPS, and OpenSSL is not confined to its FIPS provider\n"

@@ -40,7 +40,8 @@ static bool check_path_form(const char *text, GError **error)
 {
     g_autofree char *plain = g_canonicalize_filename(text, "/");
     return g_str_equal(plain, text) ||
-           fail(error, "token.invalid", "cannot grant '%.200s'\nGive a plain, absolute path.", text);
+           fail(error, "token.invalid", "cannot grant '%.200s'\nGive a plain, absolute path.",
+                text);
 }
 
 static bool check_pattern_form(const char *text, GError **error)

@@ -145,8 +145,9 @@ static bool check_descent(const json_t *handovers, const char *known_root, const
         }
     }
     return g_str_equal(reached, key_id(root)) ||
-           fail(error, "policy.damaged", "its trust root was %.16s, which did not hand over to %.16s",
-                known_root, key_id(root));
+           fail(error, "policy.damaged",
+                "its trust root was %.16s, which did not hand over to %.16s", known_root,
+                key_id(root));
 }
 
 static bool check_private(const char *folder, GError **error)
@@ -291,8 +292,9 @@ bool policy_folder_install(const char *folder, const PolicyInstall *install, GEr
         return false;
     Policy *policy = install->policy;
     if (!present.root && !install->trust)
-        return fail(error, "trust.required",
-                    "there is no trust root yet\nName the signer's public key with --trust KEY.pub.");
+        return fail(
+            error, "trust.required",
+            "there is no trust root yet\nName the signer's public key with --trust KEY.pub.");
     const Key *root = install->trust       ? install->trust
                       : policy->named_root ? policy->named_root
                                            : present.root;

@@ -122,11 +122,7 @@ static bool check_levels(const json_t *levels, GError **error)
            fail(error, INVALID, "no level is listed\nList them, the lowest first.");
 }
 
-#define TEXTS(checker)                                                                             \
-    SHAPE_LIST, &(const YamlShape)                                                                 \
-    {                                                                                              \
-        .type = SHAPE_TEXT, .check = (checker)                                                     \
-    }
+#define TEXTS(checker) SHAPE_LIST, (&(const YamlShape){ .type = SHAPE_TEXT, .check = (checker) })
 
 static const YamlShape person_keys[] = {
     { "email", SHAPE_TEXT, .required = true, .check = check_email },

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -87,9 +88,11 @@ def test_the_administrators_policy_binds_a_fresh_home(keeper, tmp_path, request)
 
 
 def test_require_fips_stops_a_daemon_without_it(empty_kosa8, keeper):
-    empty_kosa8.env["OPENSSL_CONF"] = "/dev/null"
+    if "fips" in subprocess.check_output(["openssl", "list", "-providers"], text=True):
+        pytest.skip("this host's OpenSSL has its FIPS provider active")
     assert "FIPS" in keeper.install(empty_kosa8, require_fips=True).stderr
-    refused(empty_kosa8, "fips.required", "ls")
+    assert "provider" in refused(empty_kosa8, "fips.required", "ls")
+    assert "Unset" in refused(empty_kosa8, "fips.required", "ls", env={"OPENSSL_CONF": "/dev/null"})
 
 
 def test_a_stricter_policy_reaches_what_exists(private_kosa8, keeper):

@@ -5,7 +5,8 @@
 static void try_as_grant_and_network(const uint8_t *bytes, size_t size)
 {
     g_autoptr(json_t) json = json_parse(bytes, size, NULL);
-    const json_t *grant = json_object_get(json, "grant"), *network = json_object_get(json, "network");
+    const json_t *grant = json_object_get(json, "grant"),
+                 *network = json_object_get(json, "network");
     if (!json_is_object(grant) || !grant_check_form(grant, NULL))
         return;
     bool granted = grant_check_network(grant, network, NULL);

@@ -71,7 +71,8 @@ static void test_tokens(Place *place, const void *unused)
     RESOLVE(PEOPLE, owner, bearer, NULL);
     g_assert_false(caller.is_operator);
     RESOLVE("", stranger, bearer, "token.denied");
-    RESOLVE("people: [{email: a@x.test, user: u, auditor: true}]", stranger, bearer, "token.denied");
+    RESOLVE("people: [{email: a@x.test, user: u, auditor: true}]", stranger, bearer,
+            "token.denied");
 
     /* A bad token never falls back to the peer. */
     g_autofree char *wrong = g_strdup(bearer);
@@ -103,7 +104,8 @@ static void test_version_1_token_opens(Place *place, const void *unused)
     Caller agent;
     g_autoptr(json_t) grant = NULL;
     assert_outcome(
-        token_identify(place->store, json_get_string(fixture, "token"), &agent, &grant, error), NULL);
+        token_identify(place->store, json_get_string(fixture, "token"), &agent, &grant, error),
+        NULL);
     g_assert_cmpstr(agent.owner, ==, "first@example.test/builder");
     assert_outcome(grant_check_port(grant, 8080, error), NULL);
 }
@@ -170,8 +172,9 @@ static void test_routes(void)
                    "grant.denied");
     g_assert_false(permission_check_route(route_for("system.prune"), &person, NULL, NULL));
 
-    static const char *const never[] = { "token.*",        "approval.*",      "rules.*", "system.*",
-                                         "sandbox.commit", "snapshot.*port", "mcp.approve" };
+    static const char *const never[] = { "token.*",    "approval.*",     "rules.*",
+                                         "system.*",   "sandbox.commit", "snapshot.*port",
+                                         "mcp.approve" };
     for (const Route *route = api_routes; route->method; route++) {
         for (size_t i = 0; route->action && i < G_N_ELEMENTS(never); i++)
             if (g_pattern_match_simple(never[i], route->action) &&

@@ -81,7 +81,8 @@ static bool install(const Place *place, const char *name, Issue issue, GError **
         json_array_append_new(signatures, envelope_sign(issue.signers[i], PURPOSE_POLICY,
                                                         policy->text, strlen(policy->text), NULL));
     g_autofree char *folder = g_build_filename(place->folder, name, NULL);
-    return policy_folder_install(folder, &(PolicyInstall){ policy, signatures, issue.trust }, error);
+    return policy_folder_install(folder, &(PolicyInstall){ policy, signatures, issue.trust },
+                                 error);
 }
 
 #define INSTALL(name, code, ...)                                                                   \
@@ -293,8 +294,9 @@ static bool admits(const char *rule, const EgressTarget *target)
 static void assert_no_wider(const char *outer, const char *inner)
 {
     static const char *const names[] = { NULL, "x.test", "a.x.test", "b.a.x.test" };
-    static const uint32_t addresses[] = { EGRESS_ADDRESS(192, 0, 2, 1), EGRESS_ADDRESS(192, 0, 2, 9),
-                                          EGRESS_ADDRESS(10, 0, 0, 1), EGRESS_HOST };
+    static const uint32_t addresses[] = { EGRESS_ADDRESS(192, 0, 2, 1),
+                                          EGRESS_ADDRESS(192, 0, 2, 9), EGRESS_ADDRESS(10, 0, 0, 1),
+                                          EGRESS_HOST };
     static const uint16_t ports[] = { 22, 80, 443 };
     for (size_t i = 0; i < (size_t)4 * 4 * 3 * 2; i++) {
         EgressTarget target = { i / 48 ? EGRESS_UDP : EGRESS_TCP, names[i % 4],

@@ -59,10 +59,11 @@ static bool check_mount(const json_t *grant, const json_t *mount, GError **error
 static bool check_create_keys(json_t *args, GError **error)
 {
     static const char *const open[] = {
-        "classification", "cpus",   "disk",      "disk_only",  "encrypt",   "env",    "fresh_boot",
-        "from",           "image",  "kit",       "kit_digest", "kit_proof", "labels", "live",
-        "main",           "memory", "mounts",    "name",       "network",   "ports",  "purpose",
-        "temporary",      "ttl_ms", "workspace", NULL,
+        "classification",  "cpus",  "disk",    "disk_only", "encrypt",    "env",
+        "fresh_boot",      "from",  "image",   "kit",       "kit_digest", "kit_proof",
+        "labels",          "live",  "main",    "memory",    "mounts",     "name",
+        "network",         "ports", "purpose", "temporary", "ttl_ms",     "workspace",
+        "idempotency_key", NULL,
     };
     const char *key;
     json_t *value;
