@@ -5,10 +5,15 @@ import hmac
 import json
 import re
 import subprocess
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ec import ECDSA
+from cryptography.hazmat.primitives.asymmetric.utils import encode_dss_signature
+from cryptography.hazmat.primitives.hashes import SHA256, SHA384
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat, load_pem_public_key
 
 EVENT = ["time", "actor_kind", "actor", "action", "target", "status"]
 MEMBERS = ["v", "log", "key", "seq", *EVENT, "detail", "refs", "prev", "mac"]
@@ -22,6 +27,8 @@ ANCHOR = (
     rb'"mac":"(\w+)"\}\n'
 )
 SIGNED = ["v", "log", "size", "root", "first", "retention_ms", "time"]
+P256_ORDER = 2**256 - 2**224 + 2**192 - 0x4319055258E8617B0C46353D039CDAAF
+P384_ORDER = 2**384 - 0x389CB27E0BC8D220A7E5F24DB74F58851313E695333AD68D
 
 
 class RefusedError(Exception):
@@ -78,7 +85,10 @@ class Tree:
         self.peaks = [bytes.fromhex(peaks[at : at + 64]) for at in range(0, len(peaks), 64)]
 
     def add(self, line: bytes) -> None:
-        node, carry = hashlib.sha256(b"\0" + line).digest(), self.size
+        self.add_hash(hashlib.sha256(b"\0" + line).digest())
+
+    def add_hash(self, node: bytes) -> None:
+        carry = self.size
         while carry % 2:
             node, carry = hashlib.sha256(b"\1" + self.peaks.pop() + node).digest(), carry // 2
         self.peaks.append(node)
@@ -155,46 +165,50 @@ def openssl(*arguments: str | Path) -> bytes:
     return done.stdout
 
 
-def public_der(public_key: Path) -> bytes:
-    return openssl("pkey", "-pubin", "-in", public_key, "-outform", "DER")
+def load_key(key: Path | str) -> Any:
+    """From a file, or from PEM."""
+    return load_pem_public_key(key.read_bytes() if isinstance(key, Path) else key.encode())
 
 
-def ecdsa_der(signature: bytes, curve: str) -> bytes:
-    described = openssl("ecparam", "-name", curve, "-param_enc", "explicit", "-text", "-noout")
-    order = int(re.sub(rb"[\s:]", b"", described.split(b"Order")[1].split(b"Cofactor")[0]), 16)
+def public_der(key: Path | str) -> bytes:
+    return load_key(key).public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
+
+
+def key_id(key: Path | str) -> str:
+    return hashlib.sha256(public_der(key)).hexdigest()
+
+
+def ecdsa_der(signature: bytes, order: int) -> bytes:
     half = len(signature) // 2
     r, s = (int.from_bytes(part, "big") for part in (signature[:half], signature[half:]))
     require(2 * s < order, "high s")
-    numbers = [number.to_bytes(number.bit_length() // 8 + 1, "big") for number in (r, s)]
-    body = b"".join(bytes([2, len(number)]) + number for number in numbers)
-    return bytes([0x30, len(body)]) + body
+    return encode_dss_signature(r, s)
 
 
-def verify_envelope(envelope: dict[str, object], key: Path, purpose: str, payload: bytes) -> None:
-    der = public_der(key)
-    algorithm, curve, size = {
-        44: ("ed25519", None, 64),
-        91: ("ecdsa-p256-sha256", "prime256v1", 64),
-        120: ("ecdsa-p384-sha384", "secp384r1", 96),
-    }[len(der)]
-    key_id = hashlib.sha256(der).hexdigest()
+def verify_envelope(
+    envelope: dict[str, object], key: Path | str, purpose: str, payload: bytes
+) -> None:
+    algorithm, size, order, scheme = {
+        44: ("ed25519", 64, None, []),
+        91: ("ecdsa-p256-sha256", 64, P256_ORDER, [ECDSA(SHA256())]),
+        120: ("ecdsa-p384-sha384", 96, P384_ORDER, [ECDSA(SHA384())]),
+    }[len(public_der(key))]
     signature_hex = str(envelope.get("signature"))
-    expected = {"v": 1, "purpose": purpose, "algorithm": algorithm, "key": key_id}
+    expected = {"v": 1, "purpose": purpose, "algorithm": algorithm, "key": key_id(key)}
     require(envelope == {**expected, "signature": signature_hex}, "envelope")
     require(re.fullmatch(f"[0-9a-f]{{{2 * size}}}", signature_hex), "envelope")
 
     signature = bytes.fromhex(signature_hex)
-    header = [part.encode() for part in ("kosa8 signature", "1", purpose, algorithm, key_id)]
-    with tempfile.TemporaryDirectory() as folder:
-        message_file, signature_file = Path(folder, "message"), Path(folder, "signature")
-        message_file.write_bytes(fields(*header, payload))
-        signature_file.write_bytes(ecdsa_der(signature, curve) if curve else signature)
-        digest = ["-digest", algorithm.rsplit("-", 1)[1]] if curve else []
-        inputs = ["-inkey", str(key), "-in", str(message_file), "-sigfile", str(signature_file)]
-        openssl("pkeyutl", "-verify", "-pubin", "-rawin", *digest, *inputs)
+    header = [part.encode() for part in ("kosa8 signature", "1", purpose, algorithm, key_id(key))]
+    try:
+        load_key(key).verify(
+            ecdsa_der(signature, order) if order else signature, fields(*header, payload), *scheme
+        )
+    except InvalidSignature:
+        raise RefusedError("signature") from None
 
 
-def verify_checkpoint(checkpoint: dict[str, Any], key: Path) -> None:
+def verify_checkpoint(checkpoint: dict[str, Any], key: Path | str) -> None:
     require(checkpoint.keys() == {*SIGNED, "public_key", "signature"}, "checkpoint")
     payload = "".join(f"{checkpoint[name]}\n" for name in SIGNED).encode()
     verify_envelope(checkpoint["signature"], key, "audit-checkpoint", payload)
