@@ -12,7 +12,7 @@ bool egress_rules_cover(const char *const *outer, const char *rule);
 
 /* The rule that admits a route's upstream, or a proxy; or text that is no rule, if that is not
  * valid. The caller frees it. */
-char *egress_rule_of_route(const json_t *route);
+char *egress_rule_of_route(const json_t *json);
 char *egress_rule_of_proxy(const json_t *proxy);
 
 /* `network` is a sandbox's settings, a request for them or a change to them. Returns the first

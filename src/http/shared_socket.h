@@ -7,8 +7,8 @@
 #define SHARED_LISTEN_VARIABLE "KOSA8_LISTEN"
 #define SHARED_HOST_VARIABLE "KOSA8_HOST"
 
-/* `address` is unix://PATH, or an absolute path. Only root and the daemon's user may be able to
+/* `text` is unix://PATH, or an absolute path. Only root and the daemon's user may be able to
  * write to its folder, or anyone could stand in for the daemon. Each returns a socket, or -1. */
-int shared_socket_listen(const char *address, GError **error);
-int shared_socket_connect(const char *address, GError **error);
-void shared_socket_remove(const char *address);
+int shared_socket_listen(const char *text, GError **error);
+int shared_socket_connect(const char *text, GError **error);
+void shared_socket_remove(const char *text);

@@ -43,7 +43,8 @@ def refused(kosa8, code, *args, **options):
 
 
 def log_of(kosa8, *flags):
-    return [json.loads(line) for line in kosa8("audit", "log", "--json", *flags).stdout.splitlines()]
+    lines = kosa8("audit", "log", "--json", *flags).stdout.splitlines()
+    return [json.loads(line) for line in lines]
 
 
 class WithEtc(Kosa8):
@@ -79,7 +80,7 @@ class AsUser(Kosa8):
         """A local process that passes on what the other user's printed, and its status."""
         argv = ["sh", "-c", '"$@" </dev/null; echo $? >&0', "sh", str(BIN / "kosa8")]
         ready, status = os.pipe()
-        with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err, open(ready) as end:
+        with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err, open(ready):
             try:
                 fds = [status, out.fileno(), err.fileno()]
                 outside.start_as(self.uid, [*argv, *map(str, args)], self.environment(env), fds)
@@ -87,4 +88,4 @@ class AsUser(Kosa8):
                 os.close(status)
             o, e = out.fileno(), err.fileno()
             script = f"read code <&{ready}; cat /dev/fd/{o}; cat /dev/fd/{e} >&2; exit $code"
-            return subprocess.Popen(["bash", "-c", script], pass_fds=[end.fileno(), o, e], **options)
+            return subprocess.Popen(["bash", "-c", script], pass_fds=[ready, o, e], **options)

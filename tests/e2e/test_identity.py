@@ -58,7 +58,7 @@ def test_an_agent_has_only_its_own(private_kosa8):
     assert names(agent_of(kosa8, "builder"), "ls") == ["first", "second"]
     for token in (agent, rival):
         secret = token.env["KOSA8_TOKEN"][-64:]
-        for place in [kosa8.home / "audit", *kosa8.home.glob("state.db*"), *kosa8.home.glob("*.log")]:
+        for place in (kosa8.home / "audit", kosa8.home / "kosa8d.log", *kosa8.home.glob("*.db*")):
             assert files_containing(place, secret) == []
 
 
