@@ -118,7 +118,7 @@ def test_its_address_is_no_way_round(governed, internet):
     assert rule_of(fetch(broker.open(address, 80), "/m/a", address)) == "no-tool"
     assert rule_of(fetch(broker.connect("alias.example.test", 80), "/m/a", "alias.example.test")) == "no-tool"
     for name in (address, "alias.example.test"):
-        with pytest.raises((ssl.SSLEOFError, ConnectionResetError)):
+        with pytest.raises((ssl.SSLEOFError, ssl.SSLZeroReturnError, ConnectionResetError)):
             secure(broker.open(address, 443), name)
     opaque = broker.open(address, 22)
     opaque.sendall(b"\0\1\2 not HTTP\r\n")
