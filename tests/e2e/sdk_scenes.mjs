@@ -11,7 +11,9 @@ async function useCommands(box) {
   deepEqual([result.status, result.stdout, `${result.stderr}`], [3, noise, "é\n"]);
   equal((await box.run(["true"], { input: noise })).status, 0);
   equal((await box.run(["sleep", "60"], { timeout: 0.2 })).status, 124);
-  const child = await box.spawn("echo ready; read word; echo $word; exec sleep 60", { stdin: true });
+  const child = await box.spawn("echo ready; read word; echo $word; exec sleep 60", {
+    stdin: true,
+  });
   const seen = [];
   for await (const { stream, data } of child) {
     seen.push(`${stream} ${data}`);

@@ -1,4 +1,4 @@
-"""sdk_scenes.py SCENE [ARGUMENT...]: uses the installed Python client. sdk_scenes.mjs is its twin."""
+"""sdk_scenes.py SCENE [ARGUMENT...]: uses the installed wheel. sdk_scenes.mjs is its twin."""
 
 import os
 import sys
@@ -67,7 +67,9 @@ def tour():
 
 def secret(host, value):
     with client.create(secrets={"TOKEN": kosa8.Secret(value, [host])}) as box:
-        print(box.run(f'echo $TOKEN; curl -sS -H "Authorization: Bearer $TOKEN" https://{host}').text)
+        print(
+            box.run(f'echo $TOKEN; curl -sS -H "Authorization: Bearer $TOKEN" https://{host}').text
+        )
     assert code_of(lambda: client.create(secrets={"TOKEN": kosa8.Secret("a\nb", [host])}))
 
 

@@ -59,7 +59,7 @@ class Sandbox:
         timeout: float | None = None,
         detach: bool = False,
     ) -> Process:
-        """Starts an argument list, or a string for `sh -c`. After `timeout` seconds it gives 124."""
+        """Starts an argument list, or a string for `sh -c`. Past `timeout` seconds it gives 124."""
         body = {
             "argv": ["sh", "-c", command] if isinstance(command, str) else list(command),
             "env": env and dict(env),

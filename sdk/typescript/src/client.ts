@@ -30,7 +30,9 @@ export interface CreateOptions {
 function requestFor(options: CreateOptions): object {
   const { egress, allow, secrets, ttl, snapshot, idempotencyKey, ...rest } = options;
   const routes = Object.entries(secrets ?? {})
-    .flatMap(([secret, { hosts }]) => hosts.map((host) => ({ secret, upstream: `https://${host}` })))
+    .flatMap(([secret, { hosts }]) =>
+      hosts.map((host) => ({ secret, upstream: `https://${host}` })),
+    )
     .map((route, index) => ({ ...route, name: `secret-${index + 1}`, intercept: true }));
   return {
     ...rest,
@@ -97,7 +99,9 @@ export class Client {
   async sandboxes(labels: Record<string, string> = {}): Promise<Sandbox[]> {
     const { sandboxes } = await this.call<{ sandboxes: Description[] }>("GET", pathOf("sandboxes"));
     return sandboxes
-      .filter((each) => Object.entries(labels).every(([key, value]) => each.labels?.[key] === value))
+      .filter((each) =>
+        Object.entries(labels).every(([key, value]) => each.labels?.[key] === value),
+      )
       .map(({ name }) => new Sandbox(this.#transport, name));
   }
 }
