@@ -48,9 +48,6 @@ static json_t *arguments_of(const Approvals *approvals, const Request *request)
     g_autoptr(json_t) args = json_copy(request->args);
     /* It can only make a call refuse, and depends on whether the CLI is at a terminal. */
     json_object_del(args, "protect_work");
-    g_autofree char *rules = rules_digest_of(args);
-    if (rules)
-        json_object_set_new(args, "rules", json_pack("{ss}", "sha256", rules));
     return detail_of_arguments(args, &(Concealer){ conceal, approvals->ledger });
 }
 
