@@ -1,9 +1,12 @@
 #include "cli/key.h"
 
+#include <fcntl.h>
 #include <openssl/crypto.h>
 #include <openssl/evp.h>
 #include <stdlib.h>
+#include <termios.h>
 
+#include "base/fd.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/print.h"
@@ -11,6 +14,23 @@
 
 #define PASSPHRASE_VARIABLE "KOSA8_KEY_PASSPHRASE"
 #define PASSPHRASE_CAPACITY 1024
+
+/* OpenSSL stops the echo only after it has prompted, which is too late for a quick paste. */
+static bool read_unseen(const char *prompt, bool twice, char *ret, size_t capacity)
+{
+    auto_fd terminal = open("/dev/tty", O_RDWR | O_NOCTTY | O_CLOEXEC);
+    struct termios usual;
+    bool known = terminal >= 0 && tcgetattr(terminal, &usual) == 0;
+    if (known) {
+        struct termios quiet = usual;
+        quiet.c_lflag &= ~(tcflag_t)ECHO;
+        tcsetattr(terminal, TCSANOW, &quiet);
+    }
+    bool read = EVP_read_pw_string(ret, (int)capacity - 1, prompt, twice) == 0;
+    if (known)
+        tcsetattr(terminal, TCSANOW, &usual);
+    return read;
+}
 
 static bool get_passphrase(const char *path, bool twice, char *ret, size_t capacity, GError **error)
 {
@@ -28,7 +48,7 @@ static bool get_passphrase(const char *path, bool twice, char *ret, size_t capac
     g_autofree char *name = text_escape(path, -1);
     g_autofree char *prompt =
         g_strdup_printf("%s for %s: ", twice ? "Passphrase" : "Passphrase or PIN", name);
-    return EVP_read_pw_string(ret, (int)capacity - 1, prompt, twice) == 0 ||
+    return read_unseen(prompt, twice, ret, capacity) ||
            fail(error, "passphrase.required", "%s\nTry again.",
                 twice ? "the same passphrase was not typed twice" : "no passphrase was typed");
 }
