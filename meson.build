@@ -55,7 +55,8 @@ kosa8 = declare_dependency(link_with: archive, include_directories: src, depende
 fs = import('fs')
 built = [archive]
 programs = {'cli': 'kosa8', 'daemon': 'kosa8d', 'net': 'kosa8-net', 'broker': 'kosa8-broker',
-            'hook': 'kosa8-hook', 'forward': 'kosa8-forward'}
+            'hook': 'kosa8-hook', 'forward': 'kosa8-forward',
+            'switch': 'kosa8-switch'}
 foreach folder, name : programs
   if fs.exists('src' / folder / 'main.c')
     built += executable(name, 'src' / folder / 'main.c', dependencies: kosa8, install: true)

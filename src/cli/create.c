@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "cli/approval.h"
 #include "cli/commands.h"
+#include "cli/networks.h"
 #include "cli/port.h"
 #include "cli/print.h"
 #include "cli/provisional.h"
@@ -62,6 +63,10 @@ bool create_parse(Invocation *call, CreateOptions *o, const Option *own, size_t 
           "Let it use a key at HOST, without holding it" },
         { "rules", 0, OPTION_TEXT, &o->rules, "FILE",
           "Judge its tool calls by their arguments and history" },
+        { "network", 0, OPTION_LIST, &o->networks, "NETWORK",
+          "Join this network; see `kosa8 network`" },
+        { "network-alias", 0, OPTION_LIST, &o->aliases, "NAME",
+          "Another name for it in its networks" },
         { "classification", 0, OPTION_TEXT, &o->classification, "LEVEL",
           "A label that its clones can only raise" },
         { "ttl", 0, OPTION_DURATION, &o->ttl_ms, "TIME",
@@ -151,7 +156,8 @@ static json_t *new_request(const CreateOptions *options, GError **error)
         !args_set_text(request, "classification", options->classification, error) ||
         !rules_add_to_request(request, options->rules, error) ||
         !add_variables(request, options, error) || !add_labels(request, options, error) ||
-        !add_ports(request, options, error))
+        !add_ports(request, options, error) ||
+        !networks_add_to_request(request, options->networks, options->aliases, error))
         return NULL;
     return g_steal_pointer(&request);
 }

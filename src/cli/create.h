@@ -15,6 +15,7 @@ typedef struct {
     bool no_workspace, live;
     const char *const *copy, *const *exclude;
     NetworkOptions network;
+    const char *const *networks, *const *aliases;
 
     /* Set by `run`, for the approvers: it will be removed, and this will be run in it. */
     bool temporary;

@@ -3,6 +3,7 @@
 
 #include "cli/commands.h"
 #include "cli/dispatch.h"
+#include "cli/networks.h"
 
 static const Command *const sandbox_commands[] = {
     &create_command,
@@ -37,12 +38,10 @@ static const Command sandbox_command = {
 };
 
 static const Command *const commands[] = {
-    &run_command,    &sandbox_command,  &snapshot_command,
-    &image_command,  &kit_command,      &detonate_command,
-    &rules_command,  &audit_command,    &evidence_command,
-    &key_command,    &approval_command, &policy_command,
-    &token_command,  &console_command,  &system_command,
-    &daemon_command, &doctor_command,   NULL,
+    &run_command,      &sandbox_command,  &snapshot_command, &image_command, &kit_command,
+    &detonate_command, &rules_command,    &network_command,  &audit_command, &evidence_command,
+    &key_command,      &approval_command, &policy_command,   &token_command, &console_command,
+    &system_command,   &daemon_command,   &doctor_command,   NULL,
 };
 
 static const Command root = {

@@ -9,7 +9,7 @@ static const char *const readable_keys[] = {
     "paths",     "ports",      "revoke",   "since",  "until",          "sandbox",   "secret",
     "snapshot",  "to",         "upstream", "user",   "workdir",        "workspace", "commit",
     "downloads", "kit_digest", "source",   "target", "type",           "sensitive", "sha256",
-    NULL,
+    "aliases",   NULL,
 };
 
 static const char *const result_keys[] = {

@@ -10,6 +10,7 @@
 #include "daemon/secrets.h"
 #include "sandbox/audit.h"
 #include "sandbox/governance.h"
+#include "sandbox/lan/roster.h"
 #include "sandbox/main/main.h"
 #include "sandbox/network/operations.h"
 #include "sandbox/operations.h"
@@ -18,6 +19,7 @@
 #include "sandbox/workspace/baseline.h"
 
 #define SANDBOX "/v1/sandboxes/{name}"
+#define NETWORK "/v1/networks/{name}"
 #define SNAPSHOT "/v1/snapshots/{name}"
 
 #define STREAM_OF(tool) .handler = serve_exec, .subject = (tool), .upgrades = true
@@ -134,6 +136,17 @@ const Route api_routes[] = {
 
     { "GET", "/v1/evidence", CLASS_CONTAINED, "evidence.export", .handler = serve_evidence,
       .open = OPEN_TO_AUDITORS },
+
+    { "GET", "/v1/networks", CLASS_READ, NULL, networks_list, .open = OPEN_TO_AGENTS },
+    { "POST", "/v1/networks", CLASS_CONTAINED, "network.create", networks_create,
+      .open = OPEN_TO_PEOPLE },
+    { "GET", NETWORK, CLASS_READ, NULL, networks_inspect, .open = OPEN_TO_PEOPLE },
+    { "DELETE", NETWORK, CLASS_CONTAINED, "network.remove", networks_remove,
+      .open = OPEN_TO_PEOPLE },
+    { "POST", NETWORK "/connect", CLASS_ESCALATING, "network.connect", networks_connect,
+      .open = OPEN_TO_PEOPLE },
+    { "POST", NETWORK "/disconnect", CLASS_CONTAINED, "network.disconnect", networks_disconnect,
+      .open = OPEN_TO_PEOPLE },
 
     { "GET", "/v1/snapshots", CLASS_READ, NULL, snapshot_list, .open = OPEN_TO_AGENTS },
     { "POST", "/v1/snapshots", CLASS_CONTAINED, "snapshot.create", snapshot_create,

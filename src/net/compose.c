@@ -9,7 +9,9 @@
 #define UDP_CHECKSUM_OFFSET 6
 #define ICMP_CHECKSUM_OFFSET 2
 #define ICMP_HEADER_SIZE 8
+#define ICMP_ECHO_REPLY 0
 #define ICMP_UNREACHABLE 3
+#define ICMP_ECHO_REQUEST 8
 
 static const uint8_t *mac_of(uint32_t address)
 {
@@ -41,10 +43,9 @@ static void fill_checksum(Writer *w, size_t start, size_t offset, uint64_t sum)
     writer_number(&field, 2, sum == 0xffff ? sum : ~sum & 0xffff);
 }
 
-/* Returns the sum of the pseudo-header. */
-static uint64_t write_ip(Writer *w, uint32_t from, uint32_t to, uint8_t protocol, size_t body_size)
+static void write_ip_header(Writer *w, uint32_t from, uint32_t to, uint8_t protocol,
+                            size_t body_size)
 {
-    write_ethernet(w, from, ETHERNET_IP);
     size_t start = w->size;
     writer_number(w, 2, 0x4500);
     writer_number(w, 2, IP_HEADER_SIZE + body_size);
@@ -55,6 +56,13 @@ static uint64_t write_ip(Writer *w, uint32_t from, uint32_t to, uint8_t protocol
     writer_number(w, 4, from);
     writer_number(w, 4, to);
     fill_checksum(w, start, IP_CHECKSUM_OFFSET, 0);
+}
+
+/* Returns the sum of the pseudo-header. */
+static uint64_t write_ip(Writer *w, uint32_t from, uint32_t to, uint8_t protocol, size_t body_size)
+{
+    write_ethernet(w, from, ETHERNET_IP);
+    write_ip_header(w, from, to, protocol, body_size);
     return (uint64_t)from + to + protocol + body_size;
 }
 
@@ -114,6 +122,54 @@ void compose_unreachable(Writer *w, Unreachable code, Reader datagram)
     writer_number(w, 6, 0);
     writer_bytes(w, datagram.at, quoted);
     fill_checksum(w, start, ICMP_CHECKSUM_OFFSET, 0);
+}
+
+/* The member summed other addresses, so the checksum is made afresh. */
+static bool write_resummed(Writer *w, uint32_t from, uint8_t protocol, Reader body, size_t offset)
+{
+    uint64_t sum = write_ip(w, from, EGRESS_GUEST, protocol, body.left);
+    size_t start = w->size;
+    Reader before;
+    if (!reader_take(&body, offset, &before) || !reader_skip(&body, 2))
+        return false;
+    writer_bytes(w, before.at, before.left);
+    writer_number(w, 2, 0);
+    writer_bytes(w, body.at, body.left);
+    fill_checksum(w, start, offset, protocol == IPPROTO_ICMP ? 0 : sum);
+    return true;
+}
+
+/* Only the quoted UDP header is the member's, so it cannot speak of the guest's other flows. */
+static bool write_closed_port(Writer *w, uint32_t from, Reader body)
+{
+    uint8_t bytes[ICMP_HEADER_SIZE + COMPOSE_QUOTE_SIZE];
+    Reader quoted;
+    if (!reader_skip(&body, ICMP_HEADER_SIZE + IP_HEADER_SIZE) ||
+        !reader_take(&body, UDP_HEADER_SIZE, &quoted))
+        return false;
+    Writer error = writer_into(bytes, sizeof bytes);
+    writer_number(&error, 1, ICMP_UNREACHABLE);
+    writer_number(&error, 1, UNREACHABLE_PORT);
+    writer_number(&error, 6, 0);
+    write_ip_header(&error, EGRESS_GUEST, from, IPPROTO_UDP, UDP_HEADER_SIZE);
+    writer_bytes(&error, quoted.at, quoted.left);
+    return write_resummed(w, from, IPPROTO_ICMP, reader_of(bytes, error.size),
+                          ICMP_CHECKSUM_OFFSET);
+}
+
+bool compose_from_member(Writer *w, uint32_t from, uint8_t protocol, Reader body)
+{
+    if (protocol == IPPROTO_TCP || protocol == IPPROTO_UDP)
+        return write_resummed(w, from, protocol, body,
+                              protocol == IPPROTO_TCP ? TCP_CHECKSUM_OFFSET : UDP_CHECKSUM_OFFSET);
+    Reader header = body;
+    uint8_t type, code;
+    if (protocol != IPPROTO_ICMP || !reader_u8(&header, &type) || !reader_u8(&header, &code))
+        return false;
+    if (type == ICMP_UNREACHABLE)
+        return code == UNREACHABLE_PORT && write_closed_port(w, from, body);
+    return (type == ICMP_ECHO_REQUEST || type == ICMP_ECHO_REPLY) &&
+           write_resummed(w, from, protocol, body, ICMP_CHECKSUM_OFFSET);
 }
 
 Segment compose_reset_for(const Packet *segment)

@@ -28,6 +28,9 @@ void compose_tcp(Writer *w, const Segment *segment);
 void compose_udp(Writer *w, Endpoint from, Endpoint to, Reader payload);
 /* From the gateway to the guest, about the IP datagram that `datagram` begins. */
 void compose_unreachable(Writer *w, Unreachable code, Reader datagram);
+/* From another member of a network to the guest. `body` is what follows the IP header. False for
+ * all but TCP, UDP, ping, and word that the member's own port is closed. */
+MUST_USE bool compose_from_member(Writer *w, uint32_t from, uint8_t protocol, Reader body);
 
 /* The reset that answers a segment of no connection (RFC 9293 3.10.7.1). */
 Segment compose_reset_for(const Packet *segment);

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/confine.h"
+#include "egress/lan.h"
 #include "net/router.h"
 #include "net/streams.h"
 
@@ -42,9 +43,10 @@ int main(int argc, char **argv)
         return 2;
     }
     signal(SIGPIPE, SIG_IGN);
+    int lan_fd = fd_set_nonblocking(NET_LAN_FD) ? NET_LAN_FD : -1;
 
     /* libslirp reads /dev/urandom as it starts, which it could not do later. */
-    Router *router = router_new(NET_FRAMES_FD, NET_LINK_FD);
+    Router *router = router_new(NET_FRAMES_FD, NET_LINK_FD, lan_fd);
     g_autoptr(GError) error = NULL;
     if (!confine(&error)) {
         fprintf(stderr, "kosa8-net: %s\n", error->message);

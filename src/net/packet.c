@@ -51,21 +51,29 @@ static bool parse_udp(Reader r, Packet *packet)
            reader_take(&r, length - UDP_HEADER_SIZE, &packet->payload);
 }
 
-static bool parse_ip(Reader r, Packet *packet)
+static inline bool parse_ip_header(Reader r, Packet *packet, Reader *ret_body)
 {
-    Reader whole = r, body;
-    uint8_t version, protocol, icmp_type = 0;
+    Reader whole = r;
+    uint8_t version;
     uint16_t length, fragment;
     if (!reader_u8(&r, &version) || version != IP_VERSION_4_NO_OPTIONS || !reader_skip(&r, 1) ||
         !reader_be16(&r, &length) || length < IP_HEADER_SIZE || !reader_skip(&r, 2) ||
         !reader_be16(&r, &fragment) || (fragment & IP_FRAGMENT_BITS) || !reader_skip(&r, 1) ||
-        !reader_u8(&r, &protocol) || !reader_skip(&r, 2) ||
+        !reader_u8(&r, &packet->protocol) || !reader_skip(&r, 2) ||
         !reader_be32(&r, &packet->from.address) || !reader_be32(&r, &packet->to.address) ||
-        !reader_take(&r, length - IP_HEADER_SIZE, &body) ||
+        !reader_take(&r, length - IP_HEADER_SIZE, ret_body) ||
         !reader_take(&whole, length, &packet->datagram))
         return false;
     packet->frame.left -= whole.left;
+    return true;
+}
 
+static bool parse_ip(Reader r, Packet *packet)
+{
+    Reader body;
+    if (!parse_ip_header(r, packet, &body))
+        return false;
+    uint8_t protocol = packet->protocol, icmp_type = 0;
     if (protocol == IPPROTO_TCP)
         return parse_tcp(body, packet);
     if (protocol == IPPROTO_UDP)
@@ -75,16 +83,29 @@ static bool parse_ip(Reader r, Packet *packet)
            (reader_u8(&body, &icmp_type) && icmp_type == ICMP_ECHO_REQUEST);
 }
 
+static inline bool parse_ethernet(Reader *frame, Packet *packet, uint16_t *ret_type)
+{
+    packet->frame = *frame;
+    packet->from.port = packet->to.port = 0;
+    return frame->left <= FRAME_MAX_SIZE && reader_copy(frame, packet->to_mac, MAC_SIZE) &&
+           reader_copy(frame, packet->from_mac, MAC_SIZE) && reader_be16(frame, ret_type);
+}
+
 bool packet_parse(Reader frame, Packet *ret)
 {
     uint16_t type;
-    ret->frame = frame;
-    ret->from.port = ret->to.port = 0;
-    if (frame.left > FRAME_MAX_SIZE || !reader_copy(&frame, ret->to_mac, MAC_SIZE) ||
-        !reader_copy(&frame, ret->from_mac, MAC_SIZE) || !reader_be16(&frame, &type))
+    if (!parse_ethernet(&frame, ret, &type))
         return false;
     return type == ETHERNET_IP ? parse_ip(frame, ret)
                                : type == ETHERNET_ARP && parse_arp(frame, ret);
+}
+
+bool packet_parse_for_member(Reader frame, Packet *ret)
+{
+    uint16_t type;
+    Reader body;
+    return parse_ethernet(&frame, ret, &type) && type == ETHERNET_IP &&
+           parse_ip_header(frame, ret, &body);
 }
 
 uint32_t packet_sequence_end(const Packet *segment)

@@ -47,6 +47,7 @@ typedef struct {
     Reader payload;
     uint8_t to_mac[MAC_SIZE], from_mac[MAC_SIZE];
     Endpoint from, to;
+    uint8_t protocol;
     /* TCP only. */
     uint32_t sequence, acknowledged;
     uint8_t flags;
@@ -56,6 +57,8 @@ typedef struct {
 /* Refuses what is malformed, and what is never carried: IPv6, VLAN tags, IP options, fragments,
  * ARP replies and ICMP other than an echo request. On failure *ret holds nothing of use. */
 MUST_USE bool packet_parse(Reader frame, Packet *ret);
+/* Reads no further than the IP header, and so sets no `kind`, `payload` or port. */
+MUST_USE bool packet_parse_for_member(Reader frame, Packet *ret);
 
 /* The sequence number that follows this segment. */
 uint32_t packet_sequence_end(const Packet *segment);

@@ -30,6 +30,7 @@ typedef struct {
 
 struct Resolver {
     Guard *guard;
+    const Lan *lan;
     Cable *cable;
     Uplink *uplink;
     uint32_t last_serial;
@@ -37,10 +38,11 @@ struct Resolver {
     Lookup lookups[LINK_MAX_LOOKUPS]; /* a request's id is its index */
 };
 
-Resolver *resolver_new(Guard *guard, Cable *cable, Uplink *uplink)
+Resolver *resolver_new(Guard *guard, const Lan *lan, Cable *cable, Uplink *uplink)
 {
     Resolver *resolver = g_new0(Resolver, 1);
     resolver->guard = guard;
+    resolver->lan = lan;
     resolver->cable = cable;
     resolver->uplink = uplink;
     return resolver;
@@ -126,6 +128,12 @@ static void take_query(Resolver *resolver, Asker asker, const DnsQuery *query)
 
     EgressTarget target = { EGRESS_DNS, query->name };
     EgressReason reason = judge_query(resolver, query);
+    uint32_t members[EGRESS_MAX_ANSWERS];
+    size_t count = lan_resolve(resolver->lan, query->name, members);
+    if (count > 0) {
+        answer(resolver, asker, query, DNS_OK, members, count);
+        return;
+    }
     if (reason != EGRESS_ALLOWED) {
         if (query->wants_addresses)
             uplink_report(resolver->uplink, &target, reason);

@@ -4,12 +4,13 @@
 
 #include "net/cable.h"
 #include "net/guard.h"
+#include "net/lan.h"
 #include "net/uplink.h"
 
 typedef struct Resolver Resolver;
 
 /* Borrows all three. */
-Resolver *resolver_new(Guard *guard, Cable *cable, Uplink *uplink);
+Resolver *resolver_new(Guard *guard, const Lan *lan, Cable *cable, Uplink *uplink);
 void resolver_free(Resolver *resolver);
 
 void resolver_take_datagram(Resolver *resolver, const Packet *packet);

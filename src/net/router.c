@@ -11,13 +11,14 @@ struct Router {
     Guard *guard;
     Cable *cable;
     Uplink *uplink;
+    Lan *lan;
     Resolver *resolver;
     Streams *streams;
     Watch watch;
     uint8_t message[LINK_MAX_SIZE];
 };
 
-Router *router_new(int frames_fd, int link_fd)
+Router *router_new(int frames_fd, int link_fd, int lan_fd)
 {
     Router *router = g_new0(Router, 1);
     router->frames_fd = frames_fd;
@@ -25,7 +26,8 @@ Router *router_new(int frames_fd, int link_fd)
     router->guard = guard_new();
     router->cable = cable_new(frames_fd);
     router->uplink = uplink_new(link_fd);
-    router->resolver = resolver_new(router->guard, router->cable, router->uplink);
+    router->lan = lan_new(lan_fd, router->cable);
+    router->resolver = resolver_new(router->guard, router->lan, router->cable, router->uplink);
     router->streams = streams_new(&router->guard->flows, router->cable);
     return router;
 }
@@ -37,6 +39,7 @@ void router_free(Router *router)
         if (flow->key.protocol == EGRESS_UDP)
             datagrams_close(&router->guard->flows, flow);
     resolver_free(router->resolver);
+    lan_free(router->lan);
     uplink_free(router->uplink);
     cable_free(router->cable);
     guard_free(router->guard);
@@ -250,6 +253,7 @@ bool router_turn(Router *router)
         resolver_watch(router->resolver, watch);
         streams_watch(router->streams, watch);
     }
+    lan_watch(router->lan, watch, flowing);
     /* Last, so that whatever the broker said before an event above is seen in the same turn. */
     int link = watch_fd(watch, router->link_fd,
                         uplink_has_backlog(router->uplink) ? POLLIN | POLLOUT : POLLIN);
@@ -258,6 +262,7 @@ bool router_turn(Router *router)
 
     if ((watch_events(watch, link) & ~POLLOUT) && !take_messages(router))
         return false;
+    lan_serve(router->lan, watch);
     if (!flowing)
         return true;
     streams_serve(router->streams, watch);
@@ -268,6 +273,7 @@ bool router_turn(Router *router)
     if (!cable_receive(router->cable))
         return false;
     for (Reader frame; cable_next_frame(router->cable, &frame);)
-        take_frame(router, frame);
+        if (!lan_take_frame(router->lan, frame))
+            take_frame(router, frame);
     return true;
 }

@@ -5,8 +5,8 @@
 
 typedef struct Router Router;
 
-/* Borrows both descriptors, which must not block. */
-Router *router_new(int frames_fd, int link_fd);
+/* Borrows the descriptors, which must not block. `lan_fd` may be -1. */
+Router *router_new(int frames_fd, int link_fd, int lan_fd);
 void router_free(Router *router);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Router, router_free)
 

@@ -6,8 +6,8 @@
 #include "base/fd.h"
 #include "egress/link.h"
 
-/* Every flow, the far ends of DNS connections, and our own few. */
-#define NET_MAX_FDS (LINK_MAX_FLOWS + 64)
+/* Every flow, the far ends of DNS connections, the ports of networks, and our own few. */
+#define NET_MAX_FDS (LINK_MAX_FLOWS + 80)
 
 typedef struct {
     struct pollfd fds[NET_MAX_FDS];

@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/lock.h"
 #include "sandbox/governance.h"
+#include "sandbox/lan/roster.h"
 #include "sandbox/lifecycle/housekeeper.h"
 #include "sandbox/lifecycle/power.h"
 
@@ -100,6 +101,9 @@ Engine *engine_open(const char *home, AuditLog *audit, GError **error)
     engine.templates = engine.images ? templates_open(engine.depot, error) : NULL;
     if (!engine.templates || !load_all(&engine, SANDBOX_KIND, load_sandbox, error) ||
         !load_all(&engine, SNAPSHOT_KIND, load_snapshot, error))
+        return NULL;
+    engine.roster = roster_open(&engine, error);
+    if (!engine.roster)
         return NULL;
     remove_half_made(&engine);
     engine.spares = spares_new(engine.depot, engine.admission);

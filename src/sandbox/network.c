@@ -329,6 +329,11 @@ void network_link_free(NetworkLink *link)
     g_free(link);
 }
 
+int network_link_lan(const NetworkLink *link)
+{
+    return network_helpers_lan(link->helpers);
+}
+
 bool network_attach(Network *network, NetworkLink *link, GError **error)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&network->lock);

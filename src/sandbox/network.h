@@ -68,6 +68,8 @@ NetworkLink *network_link_start(int *ret_frames_fd, GError **error);
 /* Ends the helpers, and detaches them from their network. */
 void network_link_free(NetworkLink *link);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(NetworkLink, network_link_free)
+/* The daemon's line to its kosa8-net, as egress/lan.h has it. Borrowed. */
+int network_link_lan(const NetworkLink *link);
 
 /* During a rewind, a network has two links for a moment. It outlives them. */
 MUST_USE bool network_attach(Network *network, NetworkLink *link, GError **error);

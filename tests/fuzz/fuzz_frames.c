@@ -92,7 +92,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     auto_fd far_end = -1;
     make_pair(SOCK_STREAM, &frames, &their_frames);
     make_pair(SOCK_SEQPACKET, &link, &their_link);
-    g_autoptr(Router) router = router_new(their_frames, their_link);
+    g_autoptr(Router) router = router_new(their_frames, their_link, -1);
     LinkMessage policy = { .type = LINK_POLICY, .policy = reader_of(POLICY, strlen(POLICY)) };
     g_assert_true(link_send(link, &policy, -1));
 

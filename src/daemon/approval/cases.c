@@ -131,6 +131,13 @@ static void describe_rules(Step *step)
                    digest ? digest : "");
 }
 
+static void describe_connection(Step *step)
+{
+    const char *sandbox = json_get_string(step->request->args, "sandbox");
+    step_bind(step, "sandbox", sandbox, identify_sandbox);
+    describe_joining(step, sandbox ? sandbox : "?", step->request->name, step->request->args);
+}
+
 /* Each has a function, or else a sentence in which %s is the name in the path. */
 static const struct {
     const char *action;
@@ -149,6 +156,7 @@ static const struct {
     { "sandbox.port.add", describe_port_change },
     { "sandbox.rules.set", describe_rules },
     { "secret.set", describe_secret },
+    { "network.connect", describe_connection },
     { "snapshot.remove", describe_snapshot_remove },
     { "snapshot.export", NULL,
       "Copy the snapshot %s, with all its memory and files, out of kosa8." },

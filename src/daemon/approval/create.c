@@ -2,17 +2,18 @@
 
 #include "daemon/approval/words.h"
 #include "image/image.h"
+#include "sandbox/lan/roster.h"
 
 /* Each is described below, or gives a sandbox nothing. Any other counts as escalating, so that a
  * new argument cannot slip past the approvers. */
 static const char *const known_keys[] = {
-    "classification", "cpus",      "disk",       "disk_only",
-    "encrypt",        "env",       "fresh_boot", "idempotency_key",
-    "from",           "image",     "kit",        "kit_digest",
-    "kit_proof",      "labels",    "live",       "main",
-    "memory",         "mounts",    "name",       "network",
-    "ports",          "purpose",   "rules",      "temporary",
-    "ttl_ms",         "workspace", NULL,
+    "classification", "cpus",   "disk",       "disk_only",
+    "encrypt",        "env",    "fresh_boot", "idempotency_key",
+    "from",           "image",  "kit",        "kit_digest",
+    "kit_proof",      "labels", "live",       "main",
+    "memory",         "mounts", "name",       "network",
+    "networks",       "ports",  "purpose",    "rules",
+    "temporary",      "ttl_ms", "workspace",  NULL,
 };
 
 static void describe_origin(Step *step)
@@ -89,6 +90,15 @@ static void describe_network(Step *step)
     describe_egress(step, inherited);
 }
 
+void describe_joining(Step *step, const char *who, const char *network, const json_t *how)
+{
+    g_autofree char *aliases = words_join(json_object_get(how, "aliases"));
+    step_bind(step, "network", network, identify_network);
+    step_add_effect(step, CLASS_ESCALATING, "network.connect", one_value(network),
+                    "Let %s reach every member of the network %s, and be reached by them%s%s.", who,
+                    network ? network : "?", *aliases ? " as " : "", aliases);
+}
+
 static void describe_unknown(Step *step)
 {
     const char *key;
@@ -117,6 +127,9 @@ void describe_create(Step *step)
     if (json_get_string(args, "live"))
         describe_share(step, json_get_string(args, "live"), false);
     describe_mounts(step, json_object_get(args, "mounts"));
+    const json_t *networks = json_object_get(args, "networks"), *wanted;
+    for (size_t i = 0; (wanted = json_array_get(networks, i)); i++)
+        describe_joining(step, "it", json_get_string(wanted, "name"), wanted);
     describe_unknown(step);
     describe_purpose(step);
 
@@ -132,8 +145,9 @@ void describe_fork(Step *step)
     const json_t *args = step->request->args;
     const char *name = step->request->name;
     step_add_effect(step, CLASS_CONTAINED, "sandbox.fork", one_value(name),
-                    "Clone the sandbox %s into %" G_GINT64_FORMAT " more, with its egress.", name,
-                    json_get_integer(args, "count", 0));
+                    "Clone the sandbox %s into %" G_GINT64_FORMAT
+                    " more, with its egress and networks.",
+                    name, json_get_integer(args, "count", 0));
     if (json_get_bool(args, "keep_secrets"))
         describe_kept_secrets(step);
     describe_purpose(step);

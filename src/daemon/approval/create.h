@@ -5,3 +5,5 @@
 
 void describe_create(Step *step);
 void describe_fork(Step *step);
+/* `how` may hold its aliases. */
+void describe_joining(Step *step, const char *who, const char *network, const json_t *how);

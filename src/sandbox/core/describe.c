@@ -36,6 +36,8 @@ json_t *sandbox_describe(Sandbox *sandbox)
     json_object_update_new(description, shape_to_json(&record->shape));
     json_object_set_new(description, "rules",
                         rules_describe(json_object_get(record->profile, "rules")));
+    json_object_set_new(description, "networks",
+                        roster_memberships(sandbox->engine->roster, record->id));
     json_object_set_new(description, "main", main_describe(sandbox));
 
     static const char *const shown[] = { "image",          "env",   "lineage",

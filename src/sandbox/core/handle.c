@@ -177,6 +177,8 @@ void sandbox_set_instance(HeldSandbox *sandbox, Instance *instance, const char *
         output_follow(machine_channel(instance->machine), sandbox->folder);
     else
         ports_close(sandbox->ports);
+    if (old && !instance)
+        roster_attach(sandbox, NULL, NULL);
 
     g_mutex_lock(&sandbox->lock);
     sandbox->instance = instance;

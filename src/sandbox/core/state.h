@@ -11,6 +11,7 @@
 #include "machine/template.h"
 #include "sandbox/core/record.h"
 #include "sandbox/core/spares.h"
+#include "sandbox/lan/roster.h"
 #include "sandbox/main/main.h"
 #include "sandbox/ports.h"
 #include "sandbox/sandbox.h"
@@ -28,6 +29,7 @@ struct Engine {
     Templates *templates;
     Admission *admission;
     Spares *spares;
+    Roster *roster;
     int bell; /* an eventfd that wakes the housekeeper */
 
     GMutex hypervisor_lock;

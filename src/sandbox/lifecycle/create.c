@@ -26,6 +26,7 @@ static const Field fields[] = {
     { "disk", FIELD_INTEGER },
     { "env", FIELD_OBJECT },
     { "network", FIELD_OBJECT },
+    { "networks", FIELD_ARRAY },
     { "ports", FIELD_ARRAY },
     { "workspace", FIELD_STRING },
     { "live", FIELD_STRING },
@@ -94,6 +95,7 @@ static HeldSandbox *conceive(Brood *brood, json_t *profile, const json_t *networ
         brood_add(brood, name ? name : made_up, record, network, given(args, "ports"), error);
     /* Listening first means that a busy port is refused before any boot. */
     return sandbox && admission_check_disk(brood->engine->admission, 0, error) &&
+                   roster_join(sandbox, given(args, "networks"), error) &&
                    (given(args, "main") || ports_listen(sandbox->ports, sandbox, error))
                ? sandbox
                : NULL;

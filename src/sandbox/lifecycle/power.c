@@ -91,6 +91,7 @@ static bool prepare_guest(HeldSandbox *sandbox, Instance *instance, const PowerO
     bool new_files = false;
     return rules_enforce(sandbox, &new_files, error) &&
            network_attach(sandbox->network, instance->link, error) &&
+           roster_attach(sandbox, instance->link, error) &&
            ((how->saved && !how->disk_only) || channel_mount(channel, error)) &&
            (!json_get_string(sandbox->record->profile, "live") ||
             channel_mount_share(channel, error)) &&
@@ -152,6 +153,8 @@ bool power_on(HeldSandbox *sandbox, Record *record, const PowerOn *how, GError *
     } else {
         if (instance && instance_has_ended(instance))
             machine_explain(instance->machine, error);
+        if (instance)
+            roster_attach(sandbox, sandbox->instance ? sandbox->instance->link : NULL, NULL);
         instance_free(instance);
         if (!sandbox->instance)
             ports_close(sandbox->ports);
@@ -236,6 +239,7 @@ bool power_suspend(HeldSandbox *sandbox, GError **error)
 
 void power_erase(HeldSandbox *sandbox)
 {
+    roster_forget(sandbox);
     sandbox_set_instance(sandbox, NULL, "the sandbox was removed");
     at_rest_remove_disk(sandbox->engine, sandbox->record, sandbox->record->disk);
     path_remove(sandbox->folder, NULL);

@@ -10,6 +10,7 @@ typedef struct MainProcess MainProcess;
 
 /* Checks the "main" and "labels" of a create request, and lays them over a profile. */
 MUST_USE bool main_amend_profile(json_t *profile, const json_t *args, GError **error);
+MUST_USE bool main_check_labels(const json_t *labels, GError **error);
 
 /* NULL if the profile has no main process. `frozen` says that the sandbox is suspended. */
 MainProcess *main_new(const json_t *profile, const char *folder, bool frozen);

@@ -13,7 +13,7 @@ static bool check_size(const char *what, const json_t *value, size_t max, GError
                 max >> 10);
 }
 
-static bool check_labels(const json_t *labels, GError **error)
+bool main_check_labels(const json_t *labels, GError **error)
 {
     const char *key;
     json_t *value;
@@ -107,7 +107,7 @@ static bool check_main(const json_t *main, GError **error)
 bool main_amend_profile(json_t *profile, const json_t *args, GError **error)
 {
     const json_t *labels = json_object_get(args, "labels"), *main = json_object_get(args, "main");
-    if ((json_is_object(labels) && !check_labels(labels, error)) ||
+    if ((json_is_object(labels) && !main_check_labels(labels, error)) ||
         (json_is_object(main) && !check_main(main, error)))
         return false;
     if (json_is_object(main) && json_get_string(args, "from"))

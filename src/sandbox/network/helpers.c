@@ -6,6 +6,7 @@
 #include "base/child.h"
 #include "base/paths.h"
 #include "egress/control.h"
+#include "egress/lan.h"
 #include "egress/link.h"
 
 #define LAST_REPORTS_MS 200
@@ -13,7 +14,7 @@
 
 struct NetworkHelpers {
     Child *net, *broker;
-    int control;
+    int control, lan;
     NetworkJournal *journal;
     GThread *listener;
     uint32_t asked;
@@ -40,7 +41,7 @@ static bool make_pair(int type, int *ret_one, int *ret_other, GError **error)
 /* They get no environment, since the daemon's may hold whatever its first caller's did. */
 static Child *start_helper(const char *name, int third, int fourth, int fifth, GError **error)
 {
-    G_STATIC_ASSERT(NET_FRAMES_FD == 3 && NET_LINK_FD == 4);
+    G_STATIC_ASSERT(NET_FRAMES_FD == 3 && NET_LINK_FD == 4 && NET_LAN_FD == 5);
     G_STATIC_ASSERT(BROKER_CONTROL_FD == 3 && BROKER_LINK_FD == 4 && BROKER_RULES_FD == 5);
     g_autofree char *program = paths_program(name);
     const char *argv[] = { program, NULL };
@@ -52,25 +53,28 @@ static Child *start_helper(const char *name, int third, int fourth, int fifth, G
 NetworkHelpers *network_helpers_start(int *ret_frames_fd, GError **error)
 {
     g_autoptr(NetworkHelpers) helpers = g_new0(NetworkHelpers, 1);
-    helpers->control = helpers->rules_line = -1;
+    helpers->control = helpers->rules_line = helpers->lan = -1;
     g_mutex_init(&helpers->lock);
     g_cond_init(&helpers->changed);
 
     auto_fd qemu_frames = -1;
     auto_fd net_frames = -1;
     auto_fd net_link = -1;
+    auto_fd net_lan = -1;
     auto_fd broker_link = -1;
     auto_fd broker_control = -1;
     auto_fd broker_rules = -1;
     if (!make_pair(SOCK_STREAM, &qemu_frames, &net_frames, error) ||
         !make_pair(SOCK_SEQPACKET, &net_link, &broker_link, error) ||
         !make_pair(SOCK_STREAM, &helpers->control, &broker_control, error) ||
-        !make_pair(SOCK_STREAM, &helpers->rules_line, &broker_rules, error))
+        !make_pair(SOCK_STREAM, &helpers->rules_line, &broker_rules, error) ||
+        !make_pair(SOCK_SEQPACKET | SOCK_NONBLOCK, &helpers->lan, &net_lan, error))
         return NULL;
+    shutdown(helpers->lan, SHUT_RD);
     helpers->broker =
         start_helper("kosa8-broker", broker_control, broker_link, broker_rules, error);
     if (helpers->broker)
-        helpers->net = start_helper("kosa8-net", net_frames, net_link, -1, error);
+        helpers->net = start_helper("kosa8-net", net_frames, net_link, net_lan, error);
     if (!helpers->net)
         return NULL;
     *ret_frames_fd = fd_steal(&qemu_frames);
@@ -162,6 +166,11 @@ void network_helpers_serve(NetworkHelpers *helpers, Desk *desk)
     helpers->desk_thread = g_thread_try_new("rules", serve_rules_line, helpers, NULL);
 }
 
+int network_helpers_lan(const NetworkHelpers *helpers)
+{
+    return helpers->lan;
+}
+
 bool network_helpers_alive(NetworkHelpers *helpers)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&helpers->lock);
@@ -244,6 +253,7 @@ void network_helpers_free(NetworkHelpers *helpers)
     g_clear_pointer(&helpers->net, child_free);
     g_clear_pointer(&helpers->broker, child_free);
     fd_close(&helpers->control);
+    fd_close(&helpers->lan);
     g_cond_clear(&helpers->changed);
     g_mutex_clear(&helpers->lock);
     g_free(helpers);

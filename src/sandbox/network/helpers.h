@@ -23,6 +23,7 @@ MUST_USE bool network_helpers_listen(NetworkHelpers *helpers, NetworkJournal *jo
 /* From now on, `desk` answers the broker's questions about calls. It must outlive the helpers. */
 void network_helpers_serve(NetworkHelpers *helpers, Desk *desk);
 bool network_helpers_alive(NetworkHelpers *helpers);
+int network_helpers_lan(const NetworkHelpers *helpers);
 
 void network_helpers_send_settings(NetworkHelpers *helpers, const json_t *settings);
 void network_helpers_send_secret(NetworkHelpers *helpers, const char *name, Secret *value);

@@ -97,6 +97,8 @@ static Snapshot *prepare(Brood *brood, const char *name, const json_t *args, boo
         return NULL;
 
     for (unsigned i = 0; i < brood->members->len; i++) {
+        if (!roster_inherit(g_ptr_array_index(brood->members, i), parent, error))
+            return NULL;
         Network *network = sandbox_network(g_ptr_array_index(brood->members, i));
         /* Dropping spares the password of a company's proxy, without which nothing gets out. */
         network_copy_secrets(network, parent->network);
