@@ -15,7 +15,7 @@ static const char style[] =
     "th{background:#f3f5f8}td{min-width:6rem}td.number{min-width:0;color:#556070}"
     "tr{break-inside:avoid}tr:target{background:#fff8dc}.details{width:34%;font-size:.85rem}"
     ".badge{display:inline-block;padding:0 .5rem;border-radius:.7rem;background:#e8ecf1;"
-    "font-size:.85rem;white-space:nowrap}"
+    "font-size:.85rem}"
     ".good{background:#dff3e4;color:#12562a}.warn{background:#fdf0cf;color:#6b4a00}"
     ".bad{background:#fde1df;color:#8f1d15}"
     ".verdict{padding:.8rem 1.1rem;border-radius:.4rem;margin:.8rem 0}"
@@ -28,7 +28,7 @@ static const char style[] =
     ".tree .tree>li:before{content:'';display:inline-block;width:1rem;margin-right:.4rem;"
     "vertical-align:middle;border-top:2px solid #c5ccd6}.tree .tree .tree{margin-left:1.9rem}"
     "dl{display:grid;grid-template-columns:13rem 1fr;gap:.3rem 1rem}dt{color:#556070}dd{margin:0}"
-    "code{font-size:.85rem}";
+    "code{font-size:.85rem}.people{min-width:13rem}.action{min-width:11rem}";
 
 static void add_heading(GString *page, const Evidence *evidence, const Timeline *timeline)
 {
@@ -57,6 +57,9 @@ static void add_verdict(GString *page, const Evidence *evidence)
                        : "<div class='verdict warn'><b>Consistent, but its origin was not "
                          "checked</b>Make this report again with <code>--trust KEY.pub</code>, "
                          "using a key that you got separately.</div>\n");
+    if (!evidence->trust.against)
+        html_add(page, "<p class=none>No earlier checkpoint was given, so this does not show that "
+                       "the host left its own log unchanged before the export.</p>\n");
     for (size_t i = 0; i < json_array_size(evidence->notes); i++)
         html_add(page, "<div class='verdict warn'>%s</div>\n",
                  json_string_value(json_array_get(evidence->notes, i)));
@@ -87,8 +90,8 @@ static void add_approval(GString *rows, const json_t *approval)
         add_step_asked(rows, json_array_get(steps, i),
                        json_object_get(json_object_get(approval, "spent"), key));
     }
-    html_add(rows, "<td>%s<small><bdi>%s</bdi></small><td>", json_get_string(approval, "requester"),
-             json_get_string(request, "reason"));
+    html_add(rows, "<td class=people>%s<small><bdi>%s</bdi></small><td class=people>",
+             json_get_string(approval, "requester"), json_get_string(request, "reason"));
     const json_t *approvers = json_object_get(approval, "approvers");
     for (size_t i = 0; i < json_array_size(approvers); i++)
         html_add(rows, "<div><b>%s</b></div>", json_string_value(json_array_get(approvers, i)));

@@ -22,6 +22,7 @@ Evidence *evidence_new(const Package *package, const EvidenceTrust *trust)
     *evidence = (Evidence){
         .package = package,
         .trust = *trust,
+        .deadline = deadline_in((int64_t)EVIDENCE_MAX_MINUTES * 60 * 1000),
         .steps = json_array(),
         .notes = json_array(),
         .policies =
@@ -73,6 +74,11 @@ bool evidence_check_entries(Evidence *evidence, EntryCheck *check, void *data, G
     for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
         Reader lines = package_file(evidence->package, names[i]), line;
         for (AuditEntry entry; entries_next(&lines, &entry, &line);) {
+            if (deadline_left(evidence->deadline) == 0)
+                return fail(error, "evidence.timeout",
+                            "checking takes more than %d minutes\nExport less at a time, with "
+                            "--since and --until.",
+                            EVIDENCE_MAX_MINUTES);
             if (!check(evidence, &entry, data, error)) {
                 g_prefix_error(error, "entry %" PRIu64 ": ", entry.sequence);
                 return false;

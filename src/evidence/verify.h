@@ -2,8 +2,12 @@
 #pragma once
 
 #include "audit/checkpoint.h"
+#include "base/fd.h"
 #include "evidence/package.h"
 #include "govern/policy.h"
+
+/* A hostile package could ask for hours of signatures. */
+#define EVIDENCE_MAX_MINUTES 15
 
 /* Each is optional. */
 typedef struct {
@@ -16,6 +20,7 @@ typedef struct {
 typedef struct {
     const Package *package;
     EvidenceTrust trust;
+    Deadline deadline;
     json_t *steps; /* all eight: {step, name, result: passed, skipped, failed or not run, text} */
     json_t *notes; /* of text: what passes, and that an assessor should still know */
 

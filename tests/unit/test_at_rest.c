@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -168,6 +169,11 @@ static void plain_text_goes_once_nobody_reads_it(void)
         g_assert_true(layer_encrypt(layer, NULL) && layer_is_encrypted(layer));
         tidy();
         g_assert_true(has_marker(witness));
+        auto_fd second = layer_open(layer, NULL);
+        struct stat a, b;
+        g_assert_true(fstat(reader, &a) == 0 && fstat(second, &b) == 0);
+        g_assert_cmpint(a.st_ino == b.st_ino, ==, round == 1);
+        fd_close(&second);
         fd_close(&reader);
         tidy();
         g_assert_false(has_marker(witness));

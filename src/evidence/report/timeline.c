@@ -2,11 +2,14 @@
 
 #include "evidence/report/sections.h"
 
+/* For actions, and for the commonest reasons to refuse one. */
 static const struct {
-    const char *action, *words;
+    const char *code, *words;
 } phrases[] = {
     { "approval.consumed", "Use an approval" },
+    { "approval.denied", "The approval was not valid for this." },
     { "approval.granted", "Accept an approval" },
+    { "approval.required", "It needed an approval, and had none." },
     { "daemon.start", "Start kosa8" },
     { "daemon.stop", "Stop kosa8" },
     { "evidence.export", "Export evidence" },
@@ -14,6 +17,8 @@ static const struct {
     { "files.write", "Copy files in" },
     { "host.emulation", "Run machines without KVM" },
     { "host.kvm", "Run machines with KVM" },
+    { "not_listed", "That destination is not allowed." },
+    { "policy.denied", "The policy forbids it." },
     { "policy.install", "Put a policy in force" },
     { "sandbox.checkpoint", "Save a checkpoint" },
     { "sandbox.create", "Create a sandbox" },
@@ -36,14 +41,20 @@ static const struct {
     { "workspace.load", "Copy the workspace in" },
 };
 
+static const char *words_for(const char *code)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(phrases); i++)
+        if (g_strcmp0(phrases[i].code, code) == 0)
+            return phrases[i].words;
+    return NULL;
+}
+
 static void add_action(GString *row, const AuditEntry *entry)
 {
     g_autofree char *action = entry_text(entry, ENTRY_ACTION);
-    const char *words = NULL;
-    for (size_t i = 0; i < G_N_ELEMENTS(phrases); i++)
-        if (g_str_equal(phrases[i].action, action))
-            words = phrases[i].words;
-    html_add(row, "<td>%s<small>%s</small>", words ? words : action, words ? action : NULL);
+    const char *words = words_for(action);
+    html_add(row, "<td class=action>%s<small>%s</small>", words ? words : action,
+             words ? action : NULL);
 }
 
 /* Without what another column or section says better. */
@@ -60,7 +71,13 @@ static char *details_of(const AuditEntry *entry)
     g_autofree char *target = entry ? entry_text(entry, ENTRY_TARGET) : NULL;
     if (g_strcmp0(json_get_string(detail, "name"), target) == 0)
         json_object_del(detail, "name");
-    return html_words_of(detail);
+    /* This is the rule that would have allowed it, and reads as the one that denied it. */
+    if (entry && entry_is(entry, "sandbox.egress.deny"))
+        json_object_del(detail, "rule");
+    g_autofree char *facts = html_words_of(detail);
+    const char *why =
+        words_for(json_get_string(detail, "error") ?: json_get_string(detail, "reason"));
+    return why ? g_strdup_printf("%s (%s)", why, facts) : g_steal_pointer(&facts);
 }
 
 static void add_authority(GString *row, const Evidence *evidence, const AuditEntry *intent)

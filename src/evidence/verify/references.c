@@ -136,13 +136,13 @@ char *step_references(Evidence *evidence, GError **error)
         return NULL;
     if (tracing.retired)
         evidence_note(evidence,
-                      "%" PRIu64 " approvals were granted in entries that have been retired, so "
-                                 "their signatures could not be checked.",
+                      "Approvals whose signatures could not be checked, since the entries that "
+                      "granted them were retired: %" PRIu64 ".",
                       tracing.retired);
     if (tracing.unapproved)
         evidence_note(evidence,
-                      "%" PRIu64 " actions show no approval, though the policy asked for one. The "
-                                 "first is entry %" PRIu64 ".",
+                      "Actions that show no approval, though the policy asked for one: %" PRIu64
+                      ". The first is entry %" PRIu64 ".",
                       tracing.unapproved, tracing.first_unapproved);
     return g_strdup_printf("Every reference holds (%" PRIu64 "): each result has its intent, and "
                            "no approval was spent twice, late or on another action.",

@@ -98,7 +98,8 @@ static bool pass_over(int fd, const uint8_t *pattern, uint8_t *seen)
 
 static bool shred(const char *path, GError **error)
 {
-    chmod(path, 0600);
+    if (access(path, R_OK | W_OK) < 0)
+        chmod(path, 0600);
     auto_fd fd = open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
     if (fd < 0 || flock(fd, LOCK_EX | LOCK_NB) < 0)
         return errno == EWOULDBLOCK || fail_errno(error, "cannot wipe %s", path);
