@@ -55,16 +55,11 @@ static char *decode_text(Reader bytes)
     return text && g_utf8_validate_len(text, size, NULL) ? g_steal_pointer(&text) : NULL;
 }
 
-char *file_read_text(const char *path, size_t max_size, GError **error)
+char *file_decode_text(Reader bytes)
 {
-    size_t size = 0;
-    g_autofree char *bytes = file_read(path, max_size, &size, error);
-    if (!bytes)
-        return NULL;
-    char *text = decode_text(reader_of(bytes, size));
+    char *text = decode_text(bytes);
     if (!text)
-        return fail_null(error, "file.damaged", "%s is not UTF-8 text\nSave it as UTF-8.", path);
-
+        return NULL;
     size_t kept = 0;
     for (size_t i = 0; text[i]; i++) {
         if (text[i] != '\r')
@@ -73,6 +68,16 @@ char *file_read_text(const char *path, size_t max_size, GError **error)
             text[kept++] = '\n';
     }
     text[kept] = '\0';
+    return text;
+}
+
+char *file_read_text(const char *path, size_t max_size, GError **error)
+{
+    size_t size = 0;
+    g_autofree char *bytes = file_read(path, max_size, &size, error);
+    char *text = bytes ? file_decode_text(reader_of(bytes, size)) : NULL;
+    if (bytes && !text)
+        fail(error, "file.damaged", "%s is not UTF-8 text\nSave it as UTF-8.", path);
     return text;
 }
 

@@ -7,6 +7,8 @@
 char *file_read(const char *path, size_t max_size, size_t *ret_size, GError **error);
 /* A file that a person wrote, as UTF-8 with LF endings, whatever its BOM and line endings. */
 char *file_read_text(const char *path, size_t max_size, GError **error);
+/* The same for its bytes. NULL if they are not text. */
+char *file_decode_text(Reader bytes);
 
 /* Replaces `path` durably, with mode 0600: after a crash it holds the old bytes or the new. */
 MUST_USE bool file_replace(const char *path, const void *bytes, size_t size, GError **error);

@@ -9,9 +9,10 @@
 #include "daemon/journal.h"
 #include "daemon/process.h"
 #include "daemon/server.h"
+#include "docker/docker.h"
 #include "http/api.h"
-#include "sandbox/audit.h"
 #include "http/shared_socket.h"
+#include "sandbox/audit.h"
 #include "sandbox/governance.h"
 
 #define USAGE                                                                                      \
@@ -23,7 +24,7 @@ typedef struct {
     bool background; /* started by the CLI, which reads our standard error until it closes */
     Home home;
     Service service;
-    int signals, listener;
+    int signals, listener, docker_listener;
     const char *shared_address; /* or NULL */
     int shared_listener;
 } Daemon;
@@ -67,7 +68,10 @@ static bool start(Daemon *daemon, char **argv, GError **error)
     if (!listen_for_others(daemon, error))
         return false;
     presence_watch(daemon->service.engine);
-    daemon->listener = api_listen(home);
+    daemon->docker_listener = api_listen(home, DOCKER_SOCKET_NAME);
+    if (daemon->docker_listener < 0)
+        return fail_errno(error, "cannot listen on %s/" DOCKER_SOCKET_NAME, home);
+    daemon->listener = api_listen(home, API_SOCKET_NAME);
     if (daemon->listener < 0)
         return fail_errno(error, "cannot listen on %s/" API_SOCKET_NAME, home);
     return !daemon->background || journal_move_to_file(home, error);
@@ -92,6 +96,7 @@ static bool serve_until_stopped(Daemon *daemon, Server *server)
         WATCH,
         LISTENER,
         SHARED,
+        DOCKER,
         COUNT
     };
     struct pollfd watched[COUNT] = {
@@ -99,6 +104,7 @@ static bool serve_until_stopped(Daemon *daemon, Server *server)
         [WATCH] = { daemon->home.watch_fd, POLLIN },
         [LISTENER] = { daemon->listener, POLLIN },
         [SHARED] = { daemon->shared_listener, POLLIN },
+        [DOCKER] = { daemon->docker_listener, POLLIN },
     };
     for (;;) {
         if (poll(watched, COUNT, -1) <= 0)
@@ -108,16 +114,20 @@ static bool serve_until_stopped(Daemon *daemon, Server *server)
         if (watched[SIGNALS].revents)
             return true;
         if (watched[LISTENER].revents)
-            server_accept(server, daemon->listener);
+            server_accept(server, daemon->listener, FACE_NATIVE);
         if (watched[SHARED].revents)
-            server_accept(server, daemon->shared_listener);
+            server_accept(server, daemon->shared_listener, FACE_NATIVE);
+        if (watched[DOCKER].revents)
+            server_accept(server, daemon->docker_listener, FACE_DOCKER);
     }
 }
 
 static void stop(Daemon *daemon, Server *server)
 {
     home_remove(&daemon->home, API_SOCKET_NAME);
+    home_remove(&daemon->home, DOCKER_SOCKET_NAME);
     fd_close(&daemon->listener);
+    fd_close(&daemon->docker_listener);
     if (daemon->shared_address)
         shared_socket_remove(daemon->shared_address);
     fd_close(&daemon->shared_listener);

@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 
 #include "daemon/access/presence.h"
+#include "docker/docker.h"
 #include "http/api.h"
 
 #define MAX_JSON_BODY_SIZE ((size_t)4 << 20)
@@ -128,17 +129,22 @@ static void serve_caller(const Service *service, const Caller *caller, int fd)
         continue;
 }
 
-void service_serve(const Service *service, int fd)
+void service_serve(const Service *service, int fd, Face face)
 {
     Caller caller;
     g_autoptr(GError) error = NULL;
     if (!gate_identify(&service->gate, fd, &caller, &error) ||
         !gate_admit(&service->gate, &caller, &error) ||
         !presence_count_connection(&caller, &error)) {
-        service_refuse(fd, error);
+        service_refuse(fd, face, error);
         return;
     }
-    serve_caller(service, &caller, fd);
+    Delegate delegate = { service, caller };
+    ApiClient native = service_client(&delegate);
+    if (face == FACE_DOCKER)
+        docker_serve(&native, fd);
+    else
+        serve_caller(service, &caller, fd);
     presence_uncount_connection(&caller);
 }
 
@@ -180,8 +186,12 @@ ApiClient service_client(Delegate *delegate)
     return (ApiClient){ .connect = connect_as_delegate, .context = delegate };
 }
 
-void service_refuse(int fd, const GError *reason)
+void service_refuse(int fd, Face face, const GError *reason)
 {
+    if (face == FACE_DOCKER) {
+        docker_refuse(fd, reason);
+        return;
+    }
     HttpSocket socket = { .fd = fd, .idle_ms = REFUSAL_TIMEOUT_MS };
     g_autoptr(HttpConnection) connection = http_connection_new(http_socket_transport(&socket));
     Request request = { .connection = connection, .socket = &socket };

@@ -10,10 +10,16 @@ struct Service {
     const Route *routes;
 };
 
+/* Which API a connection speaks. */
+typedef enum {
+    FACE_NATIVE,
+    FACE_DOCKER,
+} Face;
+
 /* Returns when the connection is of no more use. Borrows `fd`. */
-void service_serve(const Service *service, int fd);
+void service_serve(const Service *service, int fd, Face face);
 /* Answers with `reason`, without waiting for a request. */
-void service_refuse(int fd, const GError *reason);
+void service_refuse(int fd, Face face, const GError *reason);
 
 /* On whose behalf a face, such as the Docker API, calls the native one. */
 typedef struct {

@@ -18,6 +18,7 @@ struct Server {
 typedef struct {
     Server *server;
     int fd;
+    Face face;
 } Visit;
 
 Server *server_new(const Service *service)
@@ -51,7 +52,7 @@ static bool leave(Server *server)
 static void *serve_visit(void *data)
 {
     g_autofree Visit *visit = data;
-    service_serve(visit->server->service, visit->fd);
+    service_serve(visit->server->service, visit->fd, visit->face);
     fd_close(&visit->fd);
     /* An idle daemon should be small, however busy it has been. */
     if (leave(visit->server))
@@ -59,11 +60,11 @@ static void *serve_visit(void *data)
     return NULL;
 }
 
-static bool start_visit(Server *server, int fd)
+static bool start_visit(Server *server, int fd, Face face)
 {
     if (!enter(server))
         return false;
-    Visit *visit = g_memdup2(&(Visit){ server, fd }, sizeof(Visit));
+    Visit *visit = g_memdup2(&(Visit){ server, fd, face }, sizeof(Visit));
     GThread *thread = g_thread_try_new("request", serve_visit, visit, NULL);
     if (!thread) {
         g_free(visit);
@@ -74,21 +75,21 @@ static bool start_visit(Server *server, int fd)
     return true;
 }
 
-void server_accept(Server *server, int listener)
+void server_accept(Server *server, int listener, Face face)
 {
     int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
     if (fd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM)) {
         g_message("cannot accept a connection: %s", g_strerror(errno));
         g_usleep(OUT_OF_DESCRIPTORS_PAUSE_US);
     }
-    if (fd < 0 || start_visit(server, fd))
+    if (fd < 0 || start_visit(server, fd, face))
         return;
     g_autoptr(GError) error = NULL;
     fail(&error, "daemon.busy",
          "the daemon cannot serve more connections at once (its limit is %d)\nTry again when some "
          "commands have ended.",
          MAX_CONNECTIONS);
-    service_refuse(fd, error);
+    service_refuse(fd, face, error);
     fd_close(&fd);
 }
 

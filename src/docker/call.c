@@ -10,7 +10,8 @@
 static char *decode(const char *text, size_t length, bool in_query)
 {
     g_autofree char *copy = g_strndup(text, length);
-    g_autofree char *decoded = g_uri_unescape_string(in_query ? g_strdelimit(copy, "+", ' ') : copy, NULL);
+    g_autofree char *decoded =
+        g_uri_unescape_string(in_query ? g_strdelimit(copy, "+", ' ') : copy, NULL);
     return decoded && g_utf8_validate(decoded, -1, NULL) ? g_steal_pointer(&decoded) : NULL;
 }
 
@@ -23,7 +24,8 @@ static json_t *parse_query(const char *text)
     for (char **pair = pairs; *pair; pair++) {
         size_t length = strcspn(*pair, "=");
         const char *rest = *pair + length + ((*pair)[length] == '=');
-        g_autofree char *key = decode(*pair, length, true), *value = decode(rest, strlen(rest), true);
+        g_autofree char *key = decode(*pair, length, true),
+                        *value = decode(rest, strlen(rest), true);
         if (!key || !value)
             return NULL;
         json_array_append_new(array_in(query, key), json_string(value));
@@ -39,7 +41,8 @@ static bool take_version(const char **target, unsigned *ret, GError **error)
     g_autofree char *asked = g_strndup(*target + 2, strcspn(*target + 2, "/"));
     guint64 minor;
     if (!g_str_has_prefix(asked, "1.") ||
-        !g_ascii_string_to_unsigned(asked + 2, 10, DOCKER_API_OLDEST, DOCKER_API_NEWEST, &minor, NULL))
+        !g_ascii_string_to_unsigned(asked + 2, 10, DOCKER_API_OLDEST, DOCKER_API_NEWEST, &minor,
+                                    NULL))
         return fail(error, "version.invalid",
                     "API version %.16s is not served: the versions are 1.%d to 1.%d\n"
                     "Unset DOCKER_API_VERSION, so that the client negotiates one.",
@@ -97,7 +100,8 @@ bool call_time(const Call *call, const char *key, int64_t *ret_us, GError **erro
 json_t *call_json(const Call *call, const char *key, GError **error)
 {
     const char *text = call_text(call, key);
-    json_t *value = text && !g_str_equal(text, "null") ? json_parse(text, strlen(text), error) : json_object();
+    json_t *value =
+        text && !g_str_equal(text, "null") ? json_parse(text, strlen(text), error) : json_object();
     if (!value)
         g_prefix_error(error, "in '%s': ", key);
     return value;
@@ -171,7 +175,9 @@ void call_answer_error(Call *call, const GError *failure)
     if (!call->answered)
         (void)!call_answer(call, status, json_pack("{ss}", "message", text), &ignored);
     else if (call->progress)
-        (void)!(call_send(call, json_pack("{ss s{ss}}", "error", text, "errorDetail", "message", text), NULL) &&
+        (void)!(call_send(call,
+                          json_pack("{ss s{ss}}", "error", text, "errorDetail", "message", text),
+                          NULL) &&
                 http_end_body(call->connection, NULL));
 }
 
@@ -226,7 +232,8 @@ bool call_send(Call *call, json_t *message, GError **error)
 {
     g_autoptr(json_t) owned = message;
     g_autofree char *text = json_canonical(message), *line = g_strconcat(text, "\n", NULL);
-    return call_stream(call, "application/json", error) && call_write(call, line, strlen(line), error);
+    return call_stream(call, "application/json", error) &&
+           call_write(call, line, strlen(line), error);
 }
 
 bool call_report(Call *call, json_t *message, GError **error)

@@ -24,8 +24,10 @@ static bool check_value(const char *key, const json_t *value, GError **error)
     static const char *const flags[] = { "true", "false", "1", "0", NULL };
     const char *text = json_string_value(value);
     if (!text || strlen(text) > MAX_FILTER_LENGTH ||
-        ((g_str_equal(key, "dangling") || g_str_equal(key, "all")) && !g_strv_contains(flags, text)))
-        return fail(error, "filter.invalid", "the filter '%.40s' has a value that is not valid", key);
+        ((g_str_equal(key, "dangling") || g_str_equal(key, "all")) &&
+         !g_strv_contains(flags, text)))
+        return fail(error, "filter.invalid", "the filter '%.40s' has a value that is not valid",
+                    key);
     return !g_str_equal(key, "until") || time_parse(text, &(int64_t){ 0 }, error);
 }
 

@@ -8,11 +8,15 @@
 
 static bool check_format(Reader start, GError **error)
 {
-    static const char *const others[] = { "BZh9", "\xfd" "7zXZ", "\x28\xb5\x2f\xfd" };
+    static const char *const others[] = { "BZh9",
+                                          "\xfd"
+                                          "7zXZ",
+                                          "\x28\xb5\x2f\xfd" };
     for (size_t i = 0; i < G_N_ELEMENTS(others); i++)
         if (reader_literal(&start, others[i]))
-            return fail(error, "archive.invalid",
-                        "the archive is compressed with bzip2, xz or zstd\nUse gzip, or plain tar.");
+            return fail(
+                error, "archive.invalid",
+                "the archive is compressed with bzip2, xz or zstd\nUse gzip, or plain tar.");
     return true;
 }
 
@@ -39,7 +43,8 @@ bool inflate_copy(ApiSource *source, void *from, ApiSink *sink, void *to, GError
 {
     uint8_t part[PART_SIZE];
     ssize_t size = 0, more = 1;
-    while (size < MAGIC_SIZE && (more = source(from, part + size, sizeof part - (size_t)size, error)) > 0)
+    while (size < MAGIC_SIZE &&
+           (more = source(from, part + size, sizeof part - (size_t)size, error)) > 0)
         size += more;
     Reader start = reader_of(part, (size_t)size);
     if (more < 0 || !check_format(start, error))
@@ -51,10 +56,12 @@ bool inflate_copy(ApiSource *source, void *from, ApiSink *sink, void *to, GError
     while (copied && size > 0) {
         stream.next_in = part;
         stream.avail_in = (uInt)size;
-        copied = gzip ? inflate_part(&stream, &whole, sink, to, error) : sink(to, part, (size_t)size, error);
+        copied = gzip ? inflate_part(&stream, &whole, sink, to, error)
+                      : sink(to, part, (size_t)size, error);
         size = copied ? source(from, part, sizeof part, error) : -1;
     }
     if (gzip)
         inflateEnd(&stream);
-    return size == 0 && (!gzip || whole || fail(error, "archive.invalid", "the gzip data ends early"));
+    return size == 0 &&
+           (!gzip || whole || fail(error, "archive.invalid", "the gzip data ends early"));
 }

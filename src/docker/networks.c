@@ -29,7 +29,8 @@ static json_t *all_networks(const Call *call, GError **error)
     json_t *networks = call_native_list(call, "/v1/networks", "networks", error);
     for (const char *const *name = built_in_names; networks && *name; name++) {
         g_autofree char *id = digest_hex_of(*name, strlen(*name));
-        json_array_append_new(networks, json_pack("{ss ss sb}", "name", *name, "id", id, "built_in", true));
+        json_array_append_new(networks,
+                              json_pack("{ss ss sb}", "name", *name, "id", id, "built_in", true));
     }
     return networks;
 }
@@ -71,12 +72,14 @@ static json_t *describe(const json_t *network, const json_t *containers)
     g_autoptr(json_t) labels = object_or_empty(network, "labels");
     json_t *own_labels = json_copy(labels);
     json_object_del(own_labels, INTERNAL_LABEL);
-    return json_pack("{ss ss so ss ss sb sb sb sb s{ss so} so s{} so}", "Name", name, "Id", text_or(network, "id", ""),
-                     "Created", time_to_json(time_in(network, "created")), "Scope", "local", "Driver",
-                     g_str_equal(name, "none") ? "null" : "bridge", "EnableIPv4", true, "EnableIPv6", false, "Internal",
-                     docker_network_is_internal(network), "Attachable", true, "IPAM", "Driver", "default", "Config",
-                     subnet ? json_pack("[{ss}]", "Subnet", subnet) : json_array(), "Containers", shown, "Options",
-                     "Labels", own_labels);
+    return json_pack("{ss ss so ss ss sb sb sb sb s{ss so} so s{} so}", "Name", name, "Id",
+                     text_or(network, "id", ""), "Created",
+                     time_to_json(time_in(network, "created")), "Scope", "local", "Driver",
+                     g_str_equal(name, "none") ? "null" : "bridge", "EnableIPv4", true,
+                     "EnableIPv6", false, "Internal", docker_network_is_internal(network),
+                     "Attachable", true, "IPAM", "Driver", "default", "Config",
+                     subnet ? json_pack("[{ss}]", "Subnet", subnet) : json_array(), "Containers",
+                     shown, "Options", "Labels", own_labels);
 }
 
 static bool is_unused(const json_t *network)
@@ -89,16 +92,20 @@ static bool passes(const json_t *network, const json_t *filters)
     const char *name = text_or(network, "name", "");
     return filters_pass(filters, "name", filter_regex, name) &&
            filters_pass(filters, "id", filter_prefix, json_get_string(network, "id")) &&
-           filters_pass(filters, "driver", filter_equals, g_str_equal(name, "none") ? "null" : "bridge") &&
+           filters_pass(filters, "driver", filter_equals,
+                        g_str_equal(name, "none") ? "null" : "bridge") &&
            filters_pass(filters, "scope", filter_equals, "local") &&
-           filters_pass(filters, "type", filter_equals, is_built_in(network) ? "builtin" : "custom") &&
+           filters_pass(filters, "type", filter_equals,
+                        is_built_in(network) ? "builtin" : "custom") &&
            filters_pass_flag(filters, "dangling", is_unused(network)) &&
-           filters_pass_common(filters, json_object_get(network, "labels"), time_in(network, "created"));
+           filters_pass_common(filters, json_object_get(network, "labels"),
+                               time_in(network, "created"));
 }
 
 bool docker_network_list(Call *call, GError **error)
 {
-    g_autoptr(json_t) filters = filters_of(call, " name id driver scope type dangling label ", error);
+    g_autoptr(json_t) filters =
+        filters_of(call, " name id driver scope type dangling label ", error);
     g_autoptr(json_t) networks = filters ? all_networks(call, error) : NULL;
     json_t *list = networks ? json_array() : NULL;
     for (size_t i = 0; i < json_array_size(networks); i++)
@@ -117,35 +124,50 @@ bool docker_network_inspect(Call *call, GError **error)
 bool docker_network_create(Call *call, GError **error)
 {
     static const Option options[] = {
-        { "Name", "s" },           { "Labels", "o" },
-        { "Internal", "b" },       { "Attachable", "b" },
-        { "CheckDuplicate", "b" }, { "IPAM", "o" },
-        { "Driver", NULL, " bridge " }, { "Scope", NULL, " local " },
-        { "EnableIPv4", NULL, " true " }, { 0 },
+        { "Name", "s" },
+        { "Labels", "o" },
+        { "Internal", "b" },
+        { "Attachable", "b" },
+        { "CheckDuplicate", "b" },
+        { "IPAM", "o" },
+        { "Driver", NULL, " bridge " },
+        { "Scope", NULL, " local " },
+        { "EnableIPv4", NULL, " true " },
+        { 0 },
     };
     static const Option address_options[] = { { "Driver", NULL, " default " },
-                                              { "Config", .fix = "Subnets are given out. Leave it out." },
+                                              { "Config",
+                                                .fix = "Subnets are given out. Leave it out." },
                                               { 0 } };
     g_autoptr(json_t) wanted = options_accept(call->body, options, "", error);
-    g_autoptr(json_t) addresses = wanted ? options_accept(json_object_get(wanted, "IPAM"), address_options, "IPAM", error) : NULL;
+    g_autoptr(json_t) addresses =
+        wanted ? options_accept(json_object_get(wanted, "IPAM"), address_options, "IPAM", error)
+               : NULL;
     if (!addresses)
         return false;
     const char *name = text_or(wanted, "Name", "");
-    if (g_strv_contains(built_in_names, name) || g_str_equal(name, "host") || g_str_equal(name, "default"))
-        return fail(error, "network.exists", "%s is the name of a built-in network\nChoose another.", name);
+    if (g_strv_contains(built_in_names, name) || g_str_equal(name, "host") ||
+        g_str_equal(name, "default"))
+        return fail(error, "network.exists",
+                    "%s is the name of a built-in network\nChoose another.", name);
     json_t *labels = object_in(wanted, "Labels");
     if (json_get_bool(wanted, "Internal"))
         json_object_set_new(labels, INTERNAL_LABEL, json_string("true"));
     g_autoptr(json_t) network =
-        call_native(call, "POST", "/v1/networks", NULL, json_pack("{ss sO}", "name", name, "labels", labels), error);
-    return network && call_answer(call, 201, json_pack("{sO ss}", "Id", json_object_get(network, "id"), "Warning", ""), error);
+        call_native(call, "POST", "/v1/networks", NULL,
+                    json_pack("{ss sO}", "name", name, "labels", labels), error);
+    return network &&
+           call_answer(call, 201,
+                       json_pack("{sO ss}", "Id", json_object_get(network, "id"), "Warning", ""),
+                       error);
 }
 
 static json_t *find_own(const Call *call, GError **error)
 {
     g_autoptr(json_t) network = docker_network_find(call, call->name, error);
     if (is_built_in(network))
-        return fail_null(error, "network.denied", "%s is built in, and has no members\nRun `docker network create`.",
+        return fail_null(error, "network.denied",
+                         "%s is built in, and has no members\nRun `docker network create`.",
                          json_get_string(network, "name"));
     return g_steal_pointer(&network);
 }
@@ -157,25 +179,32 @@ bool docker_network_remove(Call *call, GError **error)
     const json_t *members = json_object_get(network, "members");
     for (size_t i = 0; i < json_array_size(members); i++)
         if (json_get_bool(json_array_get(members, i), "running"))
-            return fail(error, "network.conflict", "network %s has active endpoints, such as %s\nStop them first.",
-                        json_get_string(network, "name"), text_or(json_array_get(members, i), "sandbox", ""));
-    return network && call_answer_done(call,
-                                       call_native(call, "DELETE", NETWORK, json_get_string(network, "name"),
-                                                   json_pack("{sb}", "force", json_array_size(members) > 0), error),
-                                       error);
+            return fail(error, "network.conflict",
+                        "network %s has active endpoints, such as %s\nStop them first.",
+                        json_get_string(network, "name"),
+                        text_or(json_array_get(members, i), "sandbox", ""));
+    return network &&
+           call_answer_done(call,
+                            call_native(call, "DELETE", NETWORK, json_get_string(network, "name"),
+                                        json_pack("{sb}", "force", json_array_size(members) > 0),
+                                        error),
+                            error);
 }
 
 /* Takes `args`. */
-static bool change_members(Call *call, const char *route, const json_t *wanted, json_t *args, GError **error)
+static bool change_members(Call *call, const char *route, const json_t *wanted, json_t *args,
+                           GError **error)
 {
     g_autoptr(json_t) owned = args;
     g_autoptr(json_t) network = owned ? find_own(call, error) : NULL;
-    g_autoptr(json_t) container = network ? container_find(call, text_or(wanted, "Container", ""), error) : NULL;
+    g_autoptr(json_t) container =
+        network ? container_find(call, text_or(wanted, "Container", ""), error) : NULL;
     if (!container)
         return false;
     json_object_del(args, "name");
     json_object_set_new(args, "sandbox", json_string(container_name(container)));
-    g_autoptr(json_t) result = call_native(call, "POST", route, json_get_string(network, "name"), json_incref(args), error);
+    g_autoptr(json_t) result = call_native(call, "POST", route, json_get_string(network, "name"),
+                                           json_incref(args), error);
     return result && call_answer_empty(call, 200, error);
 }
 
@@ -183,8 +212,11 @@ bool docker_network_connect(Call *call, GError **error)
 {
     static const Option options[] = { { "Container", "s" }, { "EndpointConfig", "o" }, { 0 } };
     g_autoptr(json_t) wanted = options_accept(call->body, options, "", error);
-    return wanted && change_members(call, NETWORK "/connect", wanted,
-                                    translate_endpoint(call->name, json_object_get(wanted, "EndpointConfig"), error), error);
+    return wanted &&
+           change_members(
+               call, NETWORK "/connect", wanted,
+               translate_endpoint(call->name, json_object_get(wanted, "EndpointConfig"), error),
+               error);
 }
 
 bool docker_network_disconnect(Call *call, GError **error)

@@ -98,7 +98,8 @@ static const DockerRoute *find_route(const char *method, const char *path, char 
         if (star && strlen(path) >= strlen(route->path) &&
             strncmp(path, route->path, (size_t)(star - route->path)) == 0 &&
             g_str_has_suffix(path, star + 1)) {
-            *ret_name = g_strndup(path + (star - route->path), strlen(path) - strlen(route->path) + 1);
+            *ret_name =
+                g_strndup(path + (star - route->path), strlen(path) - strlen(route->path) + 1);
             return route;
         }
     }
@@ -158,7 +159,8 @@ static bool perform(Call *call, GError **error)
     call->body = body;
     bool done = (route->raw_body || body) && route->endpoint(call, error);
     if (!done && !*error)
-        fail(error, "internal.failed", "%s %s failed without saying why", route->method, route->path);
+        fail(error, "internal.failed", "%s %s failed without saying why", route->method,
+             route->path);
     return done;
 }
 

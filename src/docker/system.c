@@ -75,10 +75,11 @@ bool docker_disk_usage(Call *call, GError **error)
     json_int_t size = 0;
     for (size_t i = 0; i < json_array_size(images); i++)
         size += json_get_integer(json_array_get(images, i), "Size", 0);
-    return volumes && call_answer(call, 200,
-                                  json_pack("{sI sO sO sO s[]}", "LayersSize", size, "Images", images,
-                                            "Containers", containers, "Volumes", volumes, "BuildCache"),
-                                  error);
+    return volumes &&
+           call_answer(call, 200,
+                       json_pack("{sI sO sO sO s[]}", "LayersSize", size, "Images", images,
+                                 "Containers", containers, "Volumes", volumes, "BuildCache"),
+                       error);
 }
 
 static json_t *container_attributes(const json_t *event)
@@ -140,7 +141,8 @@ bool docker_events(Call *call, GError **error)
     int64_t since = -1, until = 0;
     g_autoptr(json_t) filters =
         filters_of(call, " type event container image volume network label scope ", error);
-    if (!filters || !call_time(call, "since", &since, error) || !call_time(call, "until", &until, error))
+    if (!filters || !call_time(call, "since", &since, error) ||
+        !call_time(call, "until", &until, error))
         return false;
     json_t *args = json_pack("{sI sI}", "since_us", (json_int_t)(since < 0 && until ? 0 : since),
                              "until_us", (json_int_t)until);

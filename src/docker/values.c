@@ -90,8 +90,9 @@ json_t *options_accept(const json_t *object, const Option *options, const char *
             option++;
         g_autofree char *name = g_strconcat(prefix, *prefix ? "." : "", key, NULL);
         char type = type_letter(value);
-        if (option->types && (strchr(option->types, type) ||
-                              (strchr(option->types, 'a') && type == 'l' && !json_array_size(value))))
+        if (option->types &&
+            (strchr(option->types, type) ||
+             (strchr(option->types, 'a') && type == 'l' && !json_array_size(value))))
             json_object_set(accepted, option->key, value);
         else if (value_is_blank(value) || is_harmless(option, value))
             continue;

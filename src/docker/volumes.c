@@ -16,11 +16,14 @@ static size_t count_users(const json_t *volume)
 /* A volume is no folder on the host, so it has no mount point. NULL for NULL. */
 static json_t *describe(const json_t *volume)
 {
-    return volume ? json_pack("{ss ss ss ss so so s{} s{sI sI}}", "Name", text_or(volume, "name", ""), "Driver", "local",
-                              "Scope", "local", "Mountpoint", "", "CreatedAt", time_to_json(time_in(volume, "created")),
-                              "Labels", object_or_empty(volume, "labels"), "Options", "UsageData", "Size",
-                              (json_int_t)json_get_integer(volume, "size", 0), "RefCount", (json_int_t)count_users(volume))
-                  : NULL;
+    return volume
+               ? json_pack("{ss ss ss ss so so s{} s{sI sI}}", "Name", text_or(volume, "name", ""),
+                           "Driver", "local", "Scope", "local", "Mountpoint", "", "CreatedAt",
+                           time_to_json(time_in(volume, "created")), "Labels",
+                           object_or_empty(volume, "labels"), "Options", "UsageData", "Size",
+                           (json_int_t)json_get_integer(volume, "size", 0), "RefCount",
+                           (json_int_t)count_users(volume))
+               : NULL;
 }
 
 json_t *docker_volumes(const Call *call, const json_t *filters, GError **error)
@@ -32,7 +35,8 @@ json_t *docker_volumes(const Call *call, const json_t *filters, GError **error)
         if (filters_pass(filters, "name", filter_regex, json_get_string(volume, "name")) &&
             filters_pass(filters, "driver", filter_equals, "local") &&
             filters_pass_flag(filters, "dangling", count_users(volume) == 0) &&
-            filters_pass_common(filters, json_object_get(volume, "labels"), time_in(volume, "created")))
+            filters_pass_common(filters, json_object_get(volume, "labels"),
+                                time_in(volume, "created")))
             json_array_append_new(list, describe(volume));
     }
     return list;
@@ -42,12 +46,15 @@ bool docker_volume_list(Call *call, GError **error)
 {
     g_autoptr(json_t) filters = filters_of(call, " name driver dangling label ", error);
     json_t *list = filters ? docker_volumes(call, filters, error) : NULL;
-    return list && call_answer(call, 200, json_pack("{so s[]}", "Volumes", list, "Warnings"), error);
+    return list &&
+           call_answer(call, 200, json_pack("{so s[]}", "Volumes", list, "Warnings"), error);
 }
 
 bool docker_volume_create(Call *call, GError **error)
 {
-    static const Option options[] = { { "Name", "s" }, { "Labels", "o" }, { "Driver", NULL, " local " }, { 0 } };
+    static const Option options[] = {
+        { "Name", "s" }, { "Labels", "o" }, { "Driver", NULL, " local " }, { 0 }
+    };
     g_autoptr(json_t) wanted = options_accept(call->body, options, "", error);
     if (!wanted)
         return false;
@@ -56,7 +63,8 @@ bool docker_volume_create(Call *call, GError **error)
     if (!name)
         json_object_set_new(labels, ANONYMOUS_LABEL, json_string(""));
     g_autoptr(json_t) volume =
-        call_native(call, "POST", "/v1/volumes", NULL, json_pack("{ss* sO}", "name", name, "labels", labels), error);
+        call_native(call, "POST", "/v1/volumes", NULL,
+                    json_pack("{ss* sO}", "name", name, "labels", labels), error);
     return call_answer(call, 201, describe(volume), error);
 }
 
@@ -77,12 +85,14 @@ bool docker_volume_remove(Call *call, GError **error)
 bool docker_volume_prune(Call *call, GError **error)
 {
     g_autoptr(json_t) filters = filters_of(call, " label label! all ", error);
-    g_autoptr(json_t) volumes = filters ? docker_volumes(call, filters, error) : NULL, removed = json_array();
+    g_autoptr(json_t) volumes = filters ? docker_volumes(call, filters, error) : NULL,
+                      removed = json_array();
     bool named_too = call->version < API_THAT_SPARES_NAMED ||
                      (json_object_get(filters, "all") && filters_pass_flag(filters, "all", true));
     json_int_t reclaimed = 0;
     for (size_t i = 0; i < json_array_size(volumes); i++) {
-        const json_t *volume = json_array_get(volumes, i), *usage = json_object_get(volume, "UsageData");
+        const json_t *volume = json_array_get(volumes, i),
+                     *usage = json_object_get(volume, "UsageData");
         bool gone = false;
         if (json_get_integer(usage, "RefCount", 0) == 0 &&
             (named_too || json_object_get(json_object_get(volume, "Labels"), ANONYMOUS_LABEL)) &&
@@ -93,5 +103,7 @@ bool docker_volume_prune(Call *call, GError **error)
         reclaimed += gone ? json_get_integer(usage, "Size", 0) : 0;
     }
     return volumes &&
-           call_answer(call, 200, json_pack("{sO sI}", "VolumesDeleted", removed, "SpaceReclaimed", reclaimed), error);
+           call_answer(call, 200,
+                       json_pack("{sO sI}", "VolumesDeleted", removed, "SpaceReclaimed", reclaimed),
+                       error);
 }

@@ -29,15 +29,15 @@ bool api_error_from_json(const json_t *body, GError **error)
 }
 
 /* sun_path holds 107 bytes, so a longer home is named by a descriptor, left in *ret_folder. */
-static bool name_socket(const char *home, struct sockaddr_un *ret, int *ret_folder)
+static bool name_socket(const char *home, const char *name, struct sockaddr_un *ret,
+                        int *ret_folder)
 {
     *ret = (struct sockaddr_un){ .sun_family = AF_UNIX };
-    int length = g_snprintf(ret->sun_path, sizeof ret->sun_path, "%s/" API_SOCKET_NAME, home);
+    int length = g_snprintf(ret->sun_path, sizeof ret->sun_path, "%s/%s", home, name);
     if ((size_t)length < sizeof ret->sun_path)
         return true;
     *ret_folder = open(home, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    g_snprintf(ret->sun_path, sizeof ret->sun_path, "/proc/self/fd/%d/" API_SOCKET_NAME,
-               *ret_folder);
+    g_snprintf(ret->sun_path, sizeof ret->sun_path, "/proc/self/fd/%d/%s", *ret_folder, name);
     return *ret_folder >= 0;
 }
 
@@ -46,18 +46,18 @@ int api_connect(const char *home)
     struct sockaddr_un address;
     auto_fd folder = -1;
     auto_fd fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (fd < 0 || !name_socket(home, &address, &folder) ||
+    if (fd < 0 || !name_socket(home, API_SOCKET_NAME, &address, &folder) ||
         connect(fd, (struct sockaddr *)&address, sizeof address) < 0)
         return -1;
     return fd_steal(&fd);
 }
 
-int api_listen(const char *home)
+int api_listen(const char *home, const char *name)
 {
     struct sockaddr_un address;
     auto_fd folder = -1;
     auto_fd fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (fd < 0 || !name_socket(home, &address, &folder))
+    if (fd < 0 || !name_socket(home, name, &address, &folder))
         return -1;
     unlink(address.sun_path);
     /* Nobody can connect until listen(), so the mode is set in time. */

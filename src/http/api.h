@@ -9,6 +9,7 @@
 #define API_STREAM_PROTOCOL "kosa8-stream/1"
 #define API_VERSION_HEADER "Kosa8-Version"
 #define API_AGENT_HEADER "Kosa8-Agent"
+#define API_REGISTRY_AUTH_HEADER "Kosa8-Registry-Auth"
 #define API_APPROVAL_HEADER "Kosa8-Approval"
 #define API_APPROVAL_DESCRIBE "describe" /* in place of an ID: say what would be done */
 
@@ -19,4 +20,4 @@ bool api_error_from_json(const json_t *body, GError **error);
 /* The socket in `home`, however long that path is. Each returns a descriptor, or -1 with errno.
  * Listening replaces any socket that is there, so hold the home's lock. */
 int api_connect(const char *home);
-int api_listen(const char *home);
+int api_listen(const char *home, const char *name);

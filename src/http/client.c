@@ -58,6 +58,8 @@ static bool add_credentials(HttpHead *request, const ApiClient *client, GError *
     g_autofree char *bearer = client->token ? g_strconcat("Bearer ", client->token, NULL) : NULL;
     return (!bearer || http_header_add(request, "Authorization", bearer, error)) &&
            (!client->agent || http_header_add(request, API_AGENT_HEADER, client->agent, error)) &&
+           (!client->registry_auth ||
+            http_header_add(request, API_REGISTRY_AUTH_HEADER, client->registry_auth, error)) &&
            (!client->approval ||
             http_header_add(request, API_APPROVAL_HEADER, client->approval, error));
 }

@@ -12,9 +12,10 @@ typedef struct {
     /* Optional: takes each of a result's "notices", which are otherwise left in it. */
     void (*notify)(void *context, const char *notice);
     void *context;
-    const char *token;    /* an agent's, or NULL */
-    const char *agent;    /* without a token: act as the agent of this name, with no grant */
-    const char *approval; /* the ID of one to spend, or NULL */
+    const char *token;         /* an agent's, or NULL */
+    const char *agent;         /* without a token: act as the agent of this name, with no grant */
+    const char *approval;      /* the ID of one to spend, or NULL */
+    const char *registry_auth; /* credentials for a pull or a push, or NULL */
 } ApiClient;
 
 /* Like printf, but the only conversion is %s, which is percent-encoded:

@@ -6,9 +6,9 @@
 #define SPACES " \t"
 
 static const char *const keywords[] = {
-    "ADD",   "ARG",        "CMD",     "COPY", "ENTRYPOINT", "ENV",        "EXPOSE", "FROM",   "HEALTHCHECK",
-    "LABEL", "MAINTAINER", "ONBUILD", "RUN",  "SHELL",      "STOPSIGNAL", "USER",   "VOLUME", "WORKDIR",
-    NULL,
+    "ADD",        "ARG",         "CMD",    "COPY",       "ENTRYPOINT", "ENV", "EXPOSE",
+    "FROM",       "HEALTHCHECK", "LABEL",  "MAINTAINER", "ONBUILD",    "RUN", "SHELL",
+    "STOPSIGNAL", "USER",        "VOLUME", "WORKDIR",    NULL,
 };
 
 static void instruction_free(void *data)
@@ -35,7 +35,8 @@ bool instruction_check_flags(const Instruction *instruction, const char *known, 
         g_autofree char *word = g_strconcat(" ", name, " ", NULL);
         g_autofree char *what = g_strconcat(instruction->keyword, " --", name, NULL);
         if (!strstr(known, word))
-            return fail_unsupported(what, "This is the classic builder, not BuildKit. Leave it out.", error);
+            return fail_unsupported(
+                what, "This is the classic builder, not BuildKit. Leave it out.", error);
     }
     return true;
 }
@@ -57,14 +58,16 @@ static json_t *parse_list(const char *text)
     return g_steal_pointer(&list);
 }
 
-static bool add_instruction(GPtrArray *instructions, const char *text, unsigned line, char escape, GError **error)
+static bool add_instruction(GPtrArray *instructions, const char *text, unsigned line, char escape,
+                            GError **error)
 {
     if (instructions->len == DOCKERFILE_MAX_INSTRUCTIONS)
         return fail(error, "dockerfile.too_large", "the Dockerfile has more than %d instructions",
                     DOCKERFILE_MAX_INSTRUCTIONS);
     const Instruction *last = instructions->len ? instructions->pdata[instructions->len - 1] : NULL;
     Instruction *instruction = g_new(Instruction, 1);
-    *instruction = (Instruction){ line, escape, .text = g_strstrip(g_strdup(text)), .flags = json_object() };
+    *instruction =
+        (Instruction){ line, escape, .text = g_strstrip(g_strdup(text)), .flags = json_object() };
     g_ptr_array_add(instructions, instruction);
     text = instruction->text;
     g_autofree char *first = take_word(&text);
@@ -80,14 +83,17 @@ static bool add_instruction(GPtrArray *instructions, const char *text, unsigned 
     instruction->list = parse_list(text);
 
     if (g_strv_contains(keywords, instruction->keyword))
-        return *text || fail(error, "dockerfile.invalid", "Dockerfile line %u: %s needs an argument", line,
-                             instruction->keyword);
+        return *text ||
+               fail(error, "dockerfile.invalid", "Dockerfile line %u: %s needs an argument", line,
+                    instruction->keyword);
     if (last && strstr(last->rest, "<<"))
         return fail(error, "dockerfile.invalid",
-                    "Dockerfile line %u: a here-document needs BuildKit\nJoin the lines with && or COPY a script.",
+                    "Dockerfile line %u: a here-document needs BuildKit\nJoin the lines with && or "
+                    "COPY a script.",
                     last->line);
-    return fail(error, "dockerfile.invalid", "Dockerfile line %u: there is no instruction '%.40s'\nDid you mean %s?",
-                line, first, text_nearest(instruction->keyword, keywords));
+    return fail(error, "dockerfile.invalid",
+                "Dockerfile line %u: there is no instruction '%.40s'\nDid you mean %s?", line,
+                first, text_nearest(instruction->keyword, keywords));
 }
 
 /* Directives are comments like "# escape=`" before all else. */
@@ -102,7 +108,8 @@ static char escape_character(char **lines)
 GPtrArray *dockerfile_parse(const char *text, GError **error)
 {
     if (strlen(text) > DOCKERFILE_MAX_SIZE || !g_utf8_validate(text, -1, NULL))
-        return fail_null(error, "dockerfile.invalid", "the Dockerfile is not text, or is over %zu KiB",
+        return fail_null(error, "dockerfile.invalid",
+                         "the Dockerfile is not text, or is over %zu KiB",
                          DOCKERFILE_MAX_SIZE >> 10);
     g_autoptr(GPtrArray) instructions = g_ptr_array_new_with_free_func(instruction_free);
     g_autoptr(GString) joined = g_string_new(NULL);
@@ -123,7 +130,8 @@ GPtrArray *dockerfile_parse(const char *text, GError **error)
             return NULL;
         g_string_truncate(joined, 0);
     }
-    if (joined->str[strspn(joined->str, SPACES)] && !add_instruction(instructions, joined->str, start, escape, error))
+    if (joined->str[strspn(joined->str, SPACES)] &&
+        !add_instruction(instructions, joined->str, start, escape, error))
         return NULL;
     return g_steal_pointer(&instructions);
 }

@@ -21,7 +21,8 @@ typedef struct {
 GPtrArray *dockerfile_parse(const char *text, GError **error);
 bool instruction_is(const Instruction *instruction, const char *keyword);
 /* Refuses by name any flag but these, which stand between spaces. */
-MUST_USE bool instruction_check_flags(const Instruction *instruction, const char *known, GError **error);
+MUST_USE bool instruction_check_flags(const Instruction *instruction, const char *known,
+                                      GError **error);
 
 /* Removes quotes and replaces $NAME, ${NAME} and ${NAME:-TEXT} and its kin, giving one word. */
 char *words_expand(const char *text, char escape, const json_t *variables, GError **error);

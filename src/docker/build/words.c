@@ -28,8 +28,10 @@ static bool expand_variable(Lexer *lexer, GString *out, GError **error) // NOLIN
     bool colon = *lexer->at == ':', set = value && (*value || !colon);
     char modifier = lexer->at[colon];
     if (!*name || !modifier || !strchr("-+?", modifier))
-        return fail(error, "dockerfile.invalid", "${%.40s...} is not a form that is known\n"
-                    "Use ${NAME}, ${NAME:-DEFAULT}, ${NAME:+TEXT} or ${NAME:?MESSAGE}.", name);
+        return fail(error, "dockerfile.invalid",
+                    "${%.40s...} is not a form that is known\n"
+                    "Use ${NAME}, ${NAME:-DEFAULT}, ${NAME:+TEXT} or ${NAME:?MESSAGE}.",
+                    name);
     lexer->at += colon + 1;
     g_autoptr(GString) word = g_string_new(NULL);
     if (!expand_until(lexer, '}', word, error))
@@ -41,10 +43,12 @@ static bool expand_variable(Lexer *lexer, GString *out, GError **error) // NOLIN
 }
 
 /* Consumes `end` too, unless that is the NUL. */
-static bool expand_until(Lexer *lexer, char end, GString *out, GError **error) // NOLINT(misc-no-recursion)
+static bool expand_until(Lexer *lexer, char end, GString *out,
+                         GError **error) // NOLINT(misc-no-recursion)
 {
     if (++lexer->depth > MAX_NESTING)
-        return fail(error, "dockerfile.invalid", "quotes and variables nest more than %d deep", MAX_NESTING);
+        return fail(error, "dockerfile.invalid", "quotes and variables nest more than %d deep",
+                    MAX_NESTING);
     for (char c; (c = *lexer->at) != end;) {
         if (!c)
             return fail(error, "dockerfile.invalid", "a closing %c is missing", end);
@@ -54,14 +58,16 @@ static bool expand_until(Lexer *lexer, char end, GString *out, GError **error) /
             fine = expand_variable(lexer, out, error);
         else if (!quoted && (c == '\'' || c == '"'))
             fine = expand_until(lexer, c, out, error);
-        else if (c == lexer->escape && next && (!quoted || (end == '"' && (next == '"' || next == '$' || next == c))))
+        else if (c == lexer->escape && next &&
+                 (!quoted || (end == '"' && (next == '"' || next == '$' || next == c))))
             g_string_append_c(out, *lexer->at++);
         else
             g_string_append_c(out, c);
         if (!fine)
             return false;
         if (out->len > DOCKERFILE_MAX_WORD_SIZE)
-            return fail(error, "dockerfile.too_large", "a word grows past %zu KiB", DOCKERFILE_MAX_WORD_SIZE >> 10);
+            return fail(error, "dockerfile.too_large", "a word grows past %zu KiB",
+                        DOCKERFILE_MAX_WORD_SIZE >> 10);
     }
     lexer->at += end != '\0';
     lexer->depth--;
@@ -72,7 +78,8 @@ char *words_expand(const char *text, char escape, const json_t *variables, GErro
 {
     g_autoptr(GString) out = g_string_new(NULL);
     Lexer lexer = { text, escape, variables };
-    return expand_until(&lexer, '\0', out, error) ? g_string_free(g_steal_pointer(&out), FALSE) : NULL;
+    return expand_until(&lexer, '\0', out, error) ? g_string_free(g_steal_pointer(&out), FALSE)
+                                                  : NULL;
 }
 
 char **words_split(const char *text, char escape)
@@ -80,7 +87,8 @@ char **words_split(const char *text, char escape)
     g_autoptr(GStrvBuilder) words = g_strv_builder_new();
     while (*(text += strspn(text, " \t"))) {
         size_t length = 0;
-        for (char quote = 0, c; (c = text[length]) && (quote || (c != ' ' && c != '\t')); length++) {
+        for (char quote = 0, c; (c = text[length]) && (quote || (c != ' ' && c != '\t'));
+             length++) {
             if (c == escape && quote != '\'' && text[length + 1])
                 length++;
             else if (c == quote || (!quote && (c == '"' || c == '\'')))
@@ -96,8 +104,8 @@ char **words_split(const char *text, char escape)
 char **instruction_words(const Instruction *instruction, const json_t *variables, GError **error)
 {
     g_autoptr(json_t) holder = json_pack("{sO*}", "list", instruction->list);
-    g_auto(GStrv) written =
-        instruction->list ? json_get_strings(holder, "list") : words_split(instruction->rest, instruction->escape);
+    g_auto(GStrv) written = instruction->list ? json_get_strings(holder, "list")
+                                              : words_split(instruction->rest, instruction->escape);
     g_autoptr(GStrvBuilder) words = g_strv_builder_new();
     size_t total = 0;
     for (char **each = written; *each; each++) {

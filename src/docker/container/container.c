@@ -84,7 +84,8 @@ json_t *container_find(const Call *call, const char *wanted, GError **error)
             continue;
         if (match)
             return fail_null(error, "container.invalid",
-                             "the IDs of several containers start with %s\nGive more of it.", wanted);
+                             "the IDs of several containers start with %s\nGive more of it.",
+                             wanted);
         match = json_array_get(all, i);
     }
     if (all && !match)
@@ -103,6 +104,7 @@ json_t *container_post(const Call *call, const char *route, json_t *args, GError
 
 json_t *container_denials(const Call *call, const char *name)
 {
-    g_autoptr(json_t) report = call_native(call, "GET", "/v1/sandboxes/%s/egress", name, NULL, NULL);
+    g_autoptr(json_t) report =
+        call_native(call, "GET", "/v1/sandboxes/%s/egress", name, NULL, NULL);
     return json_incref(json_object_get(report, "denied"));
 }

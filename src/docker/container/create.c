@@ -14,10 +14,12 @@ static bool resolve_networks(const Call *call, json_t *wanted, bool *ret_interna
     for (size_t i = json_array_size(wanted); i-- > 0;) {
         json_t *endpoint = json_array_get(wanted, i);
         g_autoptr(GError) problem = NULL;
-        g_autoptr(json_t) network = docker_network_find(call, json_get_string(endpoint, "name"), &problem);
+        g_autoptr(json_t) network =
+            docker_network_find(call, json_get_string(endpoint, "name"), &problem);
         /* A client takes any 404 to mean that it must pull the image. */
         if (error_is(problem, "network.not_found"))
-            return fail(error, "network.invalid", "%s\nRun `docker network create` first.", problem->message);
+            return fail(error, "network.invalid", "%s\nRun `docker network create` first.",
+                        problem->message);
         if (!network) {
             g_propagate_error(error, g_steal_pointer(&problem));
             return false;
@@ -32,14 +34,15 @@ static bool resolve_networks(const Call *call, json_t *wanted, bool *ret_interna
     return true;
 }
 
-static bool add_network_settings(const Call *call, const json_t *accepted, json_t *create, GError **error)
+static bool add_network_settings(const Call *call, const json_t *accepted, json_t *create,
+                                 GError **error)
 {
     const char *mode = json_get_string(json_object_get(accepted, "HostConfig"), "NetworkMode");
     bool internal;
     if (!resolve_networks(call, json_object_get(create, "networks"), &internal, error))
         return false;
-    json_t *network =
-        egress_settings_for(json_object_get(create, "labels"), internal || g_str_equal(mode, "none"), error);
+    json_t *network = egress_settings_for(json_object_get(create, "labels"),
+                                          internal || g_str_equal(mode, "none"), error);
     return json_object_set_new(create, "network", network) == 0;
 }
 
@@ -48,7 +51,8 @@ static void set_first_size(const Call *call, const json_t *accepted, const json_
 {
     const json_t *size = json_object_get(json_object_get(accepted, "HostConfig"), "ConsoleSize");
     if (json_get_bool(container_main(container), "tty") && !value_is_blank(size))
-        json_decref(call_native(call, "POST", "/v1/sandboxes/%s/main/resize", container_name(container),
+        json_decref(call_native(call, "POST", "/v1/sandboxes/%s/main/resize",
+                                container_name(container),
                                 json_pack("{sO? sO?}", "rows", json_array_get(size, 0), "columns",
                                           json_array_get(size, 1)),
                                 NULL));
@@ -56,8 +60,9 @@ static void set_first_size(const Call *call, const json_t *accepted, const json_
 
 bool docker_container_create(Call *call, GError **error)
 {
-    g_autoptr(json_t) accepted =
-        reference_check_platform(call_text(call, "platform"), error) ? translate_accept(call->body, error) : NULL;
+    g_autoptr(json_t) accepted = reference_check_platform(call_text(call, "platform"), error)
+                                     ? translate_accept(call->body, error)
+                                     : NULL;
     json_t *config = json_object_get(accepted, "Config");
     g_autofree char *reference = reference_complete(text_or(config, "Image", ""));
     g_autoptr(json_t) image = accepted ? reference_find(call, reference, error) : NULL;

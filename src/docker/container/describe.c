@@ -21,15 +21,17 @@ json_t *container_config(const json_t *container)
     const json_t *main = container_main(container);
     json_t *config = annotated(container, "Config");
     json_object_update_new(
-        config, json_pack("{ss so so sb sb}", "Hostname", text_or(main, "hostname", container_name(container)),
-                          "Env", variables_to_list(json_object_get(container, "env")), "Labels",
+        config, json_pack("{ss so so sb sb}", "Hostname",
+                          text_or(main, "hostname", container_name(container)), "Env",
+                          variables_to_list(json_object_get(container, "env")), "Labels",
                           object_or_empty(container, "labels"), "Tty", json_get_bool(main, "tty"),
                           "OpenStdin", json_get_bool(main, "stdin")));
-    json_object_update_missing_new(
-        config, json_pack("{ss ss ss ss sb sb sb sb sn sn sn}", "Image", text_or(container, "image", ""),
-                          "Domainname", "", "User", "", "WorkingDir", "", "AttachStdin", false,
-                          "AttachStdout", false, "AttachStderr", false, "StdinOnce", false, "Cmd",
-                          "Entrypoint", "Volumes"));
+    json_object_update_missing_new(config,
+                                   json_pack("{ss ss ss ss sb sb sb sb sn sn sn}", "Image",
+                                             text_or(container, "image", ""), "Domainname", "",
+                                             "User", "", "WorkingDir", "", "AttachStdin", false,
+                                             "AttachStdout", false, "AttachStderr", false,
+                                             "StdinOnce", false, "Cmd", "Entrypoint", "Volumes"));
     return config;
 }
 
@@ -37,27 +39,32 @@ static json_t *host_config(const json_t *container)
 {
     const json_t *main = container_main(container), *restart = json_object_get(main, "restart");
     json_t *host = annotated(container, "HostConfig");
-    json_object_update_new(
-        host, json_pack("{s{ss sI} sb s{ss s{}}}", "RestartPolicy", "Name", text_or(restart, "policy", "no"),
-                        "MaximumRetryCount", (json_int_t)json_get_integer(restart, "max", 0),
-                        "AutoRemove", json_get_bool(main, "remove"), "LogConfig", "Type", "local", "Config"));
-    json_object_update_missing_new(host, json_pack("{ss s{} sb ss}", "NetworkMode", "bridge", "PortBindings",
-                                                   "Privileged", false, "Runtime", "kosa8"));
+    json_object_update_new(host, json_pack("{s{ss sI} sb s{ss s{}}}", "RestartPolicy", "Name",
+                                           text_or(restart, "policy", "no"), "MaximumRetryCount",
+                                           (json_int_t)json_get_integer(restart, "max", 0),
+                                           "AutoRemove", json_get_bool(main, "remove"), "LogConfig",
+                                           "Type", "local", "Config"));
+    json_object_update_missing_new(host, json_pack("{ss s{} sb ss}", "NetworkMode", "bridge",
+                                                   "PortBindings", "Privileged", false, "Runtime",
+                                                   "kosa8"));
     return host;
 }
 
 static json_t *health_of(const json_t *main)
 {
-    const json_t *health = json_object_get(main, "health"), *probes = json_object_get(health, "probes");
+    const json_t *health = json_object_get(main, "health"),
+                 *probes = json_object_get(health, "probes");
     if (!json_get_string(health, "status"))
         return NULL;
     json_t *log = json_array();
     for (size_t i = 0; i < json_array_size(probes); i++) {
         const json_t *probe = json_array_get(probes, i);
         json_array_append_new(
-            log, json_pack("{so so sO sO}", "Start", time_to_json(json_get_integer(probe, "started_us", 0)),
-                           "End", time_to_json(json_get_integer(probe, "finished_us", 0)), "ExitCode",
-                           json_object_get(probe, "exit_code"), "Output", json_object_get(probe, "output")));
+            log, json_pack("{so so sO sO}", "Start",
+                           time_to_json(json_get_integer(probe, "started_us", 0)), "End",
+                           time_to_json(json_get_integer(probe, "finished_us", 0)), "ExitCode",
+                           json_object_get(probe, "exit_code"), "Output",
+                           json_object_get(probe, "output")));
     }
     return json_pack("{sO sO so}", "Status", json_object_get(health, "status"), "FailingStreak",
                      json_object_get(health, "failing_streak"), "Log", log);
@@ -89,9 +96,10 @@ static json_t *ports_of(const json_t *container, const json_t *config)
     for (size_t i = 0; i < json_array_size(published); i++) {
         const json_t *port = json_array_get(published, i);
         g_autofree char *key = g_strdup_printf("%d/tcp", (int)json_get_integer(port, "guest", 0));
-        json_array_append_new(array_in(ports, key),
-                              json_pack("{ss so}", "HostIp", HOST_ADDRESS, "HostPort",
-                                        json_sprintf("%d", (int)json_get_integer(port, "host", 0))));
+        json_array_append_new(
+            array_in(ports, key),
+            json_pack("{ss so}", "HostIp", HOST_ADDRESS, "HostPort",
+                      json_sprintf("%d", (int)json_get_integer(port, "host", 0))));
     }
     return ports;
 }
@@ -99,9 +107,10 @@ static json_t *ports_of(const json_t *container, const json_t *config)
 static json_t *endpoint_of(const json_t *network)
 {
     const char *address = text_or(network, "address", "");
-    return json_pack("{ss ss si ss ss ss sO?}", "NetworkID", text_or(network, "id", ""), "IPAddress",
-                     address, "IPPrefixLen", *address ? PREFIX_LENGTH : 0, "Gateway", "",
-                     "MacAddress", "", "EndpointID", "", "Aliases", json_object_get(network, "aliases"));
+    return json_pack("{ss ss si ss ss ss sO?}", "NetworkID", text_or(network, "id", ""),
+                     "IPAddress", address, "IPPrefixLen", *address ? PREFIX_LENGTH : 0, "Gateway",
+                     "", "MacAddress", "", "EndpointID", "", "Aliases",
+                     json_object_get(network, "aliases"));
 }
 
 static json_t *networks_of(const json_t *container, const json_t *host)
@@ -127,11 +136,12 @@ static json_t *mounts_of(const json_t *container)
         bool volume = g_str_equal(type, "volume"), writable = !json_get_bool(mount, "read_only");
         /* Compose would take one without a name for a volume that it can hand to a successor. */
         if (*source)
-            json_array_append_new(
-                mounts, json_pack("{ss ss* ss ss ss* ss sb ss}", "Type", type, "Name", volume ? source : NULL,
-                                  "Source", volume ? "" : source, "Destination", text_or(mount, "target", ""),
-                                  "Driver", volume ? "local" : NULL, "Mode", writable ? "rw" : "ro", "RW",
-                                  writable, "Propagation", ""));
+            json_array_append_new(mounts,
+                                  json_pack("{ss ss* ss ss ss* ss sb ss}", "Type", type, "Name",
+                                            volume ? source : NULL, "Source", volume ? "" : source,
+                                            "Destination", text_or(mount, "target", ""), "Driver",
+                                            volume ? "local" : NULL, "Mode", writable ? "rw" : "ro",
+                                            "RW", writable, "Propagation", ""));
     }
     return mounts;
 }
@@ -150,11 +160,12 @@ bool docker_container_inspect(Call *call, GError **error)
         call, 200,
         json_pack("{ss so so sO so so ss sI ss ss so so so s{so so ss ss}}", "Id", id, "Name",
                   json_sprintf("/%s", container_name(container)), "Created",
-                  time_to_json(time_in(container, "created")), "Path", json_array_get(argv, 0), "Args",
-                  arguments, "State", state_of(container), "Image", text_or(container, "image_id", ""),
-                  "RestartCount", (json_int_t)json_get_integer(main, "restarts", 0), "Driver", "kosa8",
-                  "Platform", "linux", "Mounts", mounts_of(container), "Config", config, "HostConfig",
-                  host, "NetworkSettings", "Ports", ports_of(container, config), "Networks",
+                  time_to_json(time_in(container, "created")), "Path", json_array_get(argv, 0),
+                  "Args", arguments, "State", state_of(container), "Image",
+                  text_or(container, "image_id", ""), "RestartCount",
+                  (json_int_t)json_get_integer(main, "restarts", 0), "Driver", "kosa8", "Platform",
+                  "linux", "Mounts", mounts_of(container), "Config", config, "HostConfig", host,
+                  "NetworkSettings", "Ports", ports_of(container, config), "Networks",
                   networks_of(container, host), "IPAddress", "", "Gateway", ""),
         error);
 }
@@ -178,17 +189,21 @@ static json_t *status_line(const json_t *container)
     const char *health = json_get_string(json_object_get(main, "health"), "status");
     int64_t finished = json_get_integer(main, "finished_us", 0);
     int64_t started = json_get_integer(main, "started_us", 0);
-    bool paused = container_is(container, "paused"), up = paused || container_is(container, "running");
+    bool paused = container_is(container, "paused"),
+         up = paused || container_is(container, "running");
     g_autofree char *age = describe_age(up ? started : MAX(started, finished));
     if (container_is(container, "created"))
         return json_string("Created");
     if (!up)
-        return json_sprintf("%s (%d) %s ago", container_is(container, "exited") ? "Exited" : "Restarting",
+        return json_sprintf("%s (%d) %s ago",
+                            container_is(container, "exited") ? "Exited" : "Restarting",
                             (int)json_get_integer(main, "exit_code", 0), age);
     if (!paused && !health)
         return json_sprintf("Up %s", age);
     return json_sprintf("Up %s (%s)", age,
-                        paused ? "Paused" : g_str_equal(health, "starting") ? "health: starting" : health);
+                        paused                            ? "Paused"
+                        : g_str_equal(health, "starting") ? "health: starting"
+                                                          : health);
 }
 
 static json_t *port_rows(const json_t *ports)
@@ -199,8 +214,9 @@ static json_t *port_rows(const json_t *ports)
         for (size_t i = 0; i < MAX(json_array_size(bindings), 1); i++) {
             const char *host = json_get_string(json_array_get(bindings, i), "HostPort");
             json_array_append_new(
-                rows, json_pack("{sI ss ss* so*}", "PrivatePort", (json_int_t)g_ascii_strtoll(key, NULL, 10),
-                                "Type", strchr(key, '/') ? strchr(key, '/') + 1 : "tcp", "IP",
+                rows, json_pack("{sI ss ss* so*}", "PrivatePort",
+                                (json_int_t)g_ascii_strtoll(key, NULL, 10), "Type",
+                                strchr(key, '/') ? strchr(key, '/') + 1 : "tcp", "IP",
                                 host ? HOST_ADDRESS : NULL, "PublicPort",
                                 host ? json_integer(g_ascii_strtoll(host, NULL, 10)) : NULL));
         }
@@ -216,8 +232,9 @@ static json_t *summarise(const json_t *container)
     g_autoptr(json_t) config = container_config(container), host = host_config(container);
     g_autoptr(json_t) ports = ports_of(container, config);
     return json_pack("{ss s[o] ss ss ss sI so so ss so s{ss} s{so} so}", "Id", id, "Names",
-                     json_sprintf("/%s", container_name(container)), "Image", text_or(config, "Image", ""),
-                     "ImageID", text_or(container, "image_id", ""), "Command", command, "Created",
+                     json_sprintf("/%s", container_name(container)), "Image",
+                     text_or(config, "Image", ""), "ImageID", text_or(container, "image_id", ""),
+                     "Command", command, "Created",
                      (json_int_t)(time_in(container, "created") / G_USEC_PER_SEC), "Ports",
                      port_rows(ports), "Labels", object_or_empty(container, "labels"), "State",
                      container_status(container), "Status", status_line(container), "HostConfig",
@@ -256,21 +273,24 @@ static bool passes(const json_t *container, const json_t *filters)
     g_autofree char *code = g_strdup_printf("%d", (int)json_get_integer(main, "exit_code", 0));
     g_autoptr(json_t) names = json_pack("[so]", container_name(container),
                                         json_sprintf("/%s", container_name(container)));
-    g_autoptr(json_t) images = json_pack("[ss]", text_or(container, "image", ""), text_or(container, "image_id", ""));
+    g_autoptr(json_t) images =
+        json_pack("[ss]", text_or(container, "image", ""), text_or(container, "image_id", ""));
     g_autoptr(json_t) networks = gather(json_object_get(container, "networks"), "name", "id");
     g_autoptr(json_t) mounts = gather(json_object_get(container, "mounts"), "source", "target");
     g_autoptr(json_t) ports = gather(json_object_get(container, "ports"), "host", "guest");
     return filters_pass(filters, "id", filter_prefix, id) &&
            filters_pass_any(filters, "name", filter_regex, names) &&
            filters_pass(filters, "status", filter_equals, container_status(container)) &&
-           filters_pass(filters, "exited", filter_equals, container_is(container, "exited") ? code : NULL) &&
+           filters_pass(filters, "exited", filter_equals,
+                        container_is(container, "exited") ? code : NULL) &&
            filters_pass(filters, "health", filter_equals,
                         text_or(json_object_get(main, "health"), "status", "none")) &&
            filters_pass_any(filters, "ancestor", is_same_image, images) &&
            filters_pass_any(filters, "network", filter_equals, networks) &&
            filters_pass_any(filters, "volume", filter_equals, mounts) &&
            filters_pass_any(filters, "publish", is_same_port, ports) &&
-           filters_pass_common(filters, json_object_get(container, "labels"), time_in(container, "created"));
+           filters_pass_common(filters, json_object_get(container, "labels"),
+                               time_in(container, "created"));
 }
 
 /* The time at which the container that a filter names was made. */
@@ -306,7 +326,8 @@ bool docker_container_list(Call *call, GError **error)
 {
     int64_t limit = 0;
     g_autoptr(json_t) filters = filters_of(
-        call, " id name label status exited health ancestor network volume publish before since ", error);
+        call, " id name label status exited health ancestor network volume publish before since ",
+        error);
     if (!filters || !call_number(call, "limit", &limit, error))
         return false;
     bool all = call_flag(call, "all") || limit > 0 || json_object_get(filters, "status");

@@ -52,7 +52,8 @@ static bool remember(Exec *exec, GError **error)
         }
     }
     if (execs.length >= MAX_EXECS)
-        return fail(error, "exec.busy", "%d commands are running\nWait for some to end.", MAX_EXECS);
+        return fail(error, "exec.busy", "%d commands are running\nWait for some to end.",
+                    MAX_EXECS);
     g_queue_push_tail(&execs, g_atomic_rc_box_acquire(exec));
     return true;
 }
@@ -77,10 +78,18 @@ static void take_size(json_t *args, const json_t *size)
 bool docker_exec_create(Call *call, GError **error)
 {
     static const Option options[] = {
-        { "Cmd", "l" },          { "Env", "l" },          { "User", "s" },
-        { "WorkingDir", "s" },   { "Tty", "b" },          { "AttachStdin", "b" },
-        { "AttachStdout", "b" }, { "AttachStderr", "b" }, { "ConsoleSize", "a" },
-        { "DetachKeys", "s" },   { "Detach", "b" },       { "Container", "s" },
+        { "Cmd", "l" },
+        { "Env", "l" },
+        { "User", "s" },
+        { "WorkingDir", "s" },
+        { "Tty", "b" },
+        { "AttachStdin", "b" },
+        { "AttachStdout", "b" },
+        { "AttachStderr", "b" },
+        { "ConsoleSize", "a" },
+        { "DetachKeys", "s" },
+        { "Detach", "b" },
+        { "Container", "s" },
         { 0 },
     };
     g_autoptr(json_t) wanted = options_accept(call->body, options, "", error);
@@ -104,7 +113,8 @@ bool docker_exec_create(Call *call, GError **error)
     take_size(args, json_object_get(wanted, "ConsoleSize"));
     g_autoptr(Exec) exec = g_atomic_rc_box_new0(Exec);
     *exec = (Exec){ random_hex(32), container_id(container), args, streams };
-    return remember(exec, error) && call_answer(call, 201, json_pack("{ss}", "Id", exec->id), error);
+    return remember(exec, error) &&
+           call_answer(call, 201, json_pack("{ss}", "Id", exec->id), error);
 }
 
 static bool claim(Exec *exec, GError **error)
@@ -146,7 +156,8 @@ static bool run(Call *call, Exec *exec, Link *link, const char *container, GErro
         return true;
     }
     g_autoptr(HttpHead) head = call_new_head(200, NULL);
-    if (!http_header_add(head, "Connection", "close", error) || !call_answer_with(call, head, "", error))
+    if (!http_header_add(head, "Connection", "close", error) ||
+        !call_answer_with(call, head, "", error))
         return false;
     call->hijacked = true;
     shutdown(call->socket->fd, SHUT_RDWR);
@@ -200,11 +211,11 @@ static json_t *describe(const Exec *exec)
     LOCK_SCOPE(&lock);
     return json_pack("{ss ss sb so? sb sb sb si s{so so sb sb ss}}", "ID", exec->id, "ContainerID",
                      exec->container, "Running", exec->running, "ExitCode",
-                     exec->started && !exec->running ? json_integer(exec->status) : NULL, "OpenStdin",
-                     exec->streams.input, "OpenStdout", exec->streams.output, "OpenStderr",
-                     exec->streams.errors, "Pid", 0, "ProcessConfig", "entrypoint", program, "arguments",
-                     arguments, "tty", exec->streams.tty, "privileged", false, "user",
-                     text_or(exec->args, "user", ""));
+                     exec->started && !exec->running ? json_integer(exec->status) : NULL,
+                     "OpenStdin", exec->streams.input, "OpenStdout", exec->streams.output,
+                     "OpenStderr", exec->streams.errors, "Pid", 0, "ProcessConfig", "entrypoint",
+                     program, "arguments", arguments, "tty", exec->streams.tty, "privileged", false,
+                     "user", text_or(exec->args, "user", ""));
 }
 
 bool docker_exec_inspect(Call *call, GError **error)

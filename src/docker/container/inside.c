@@ -14,14 +14,16 @@
 
 static bool fail_garbled(GError **error)
 {
-    return fail(error, "guest.damaged", "the container's answer is not of the form that it must be");
+    return fail(error, "guest.damaged",
+                "the container's answer is not of the form that it must be");
 }
 
 /* Takes `words`, which may be NULL. */
 static Link *open_tool(const Call *call, const json_t *container, const char *route, json_t *words,
                        GError **error)
 {
-    return link_open(call, "POST", container_name(container), route, json_pack("{so*}", "args", words), error);
+    return link_open(call, "POST", container_name(container), route,
+                     json_pack("{so*}", "args", words), error);
 }
 
 static char *absolute_path(const Call *call, GError **error)
@@ -55,8 +57,9 @@ static json_t *read_stat(Link *link, const char *path, Reader *ret_rest, GError 
 static bool send_archive(Call *call, const char *path, const char *mode, GError **error)
 {
     g_autoptr(json_t) container = container_find(call, call->name, error);
-    g_autoptr(Link) link =
-        container ? open_tool(call, container, "/archive/read", json_pack("[ss]", path, mode), error) : NULL;
+    g_autoptr(Link) link = container ? open_tool(call, container, "/archive/read",
+                                                 json_pack("[ss]", path, mode), error)
+                                     : NULL;
     Reader data;
     g_autoptr(json_t) stat = link ? read_stat(link, path, &data, error) : NULL;
     if (!stat)
@@ -80,7 +83,8 @@ static bool send_archive(Call *call, const char *path, const char *mode, GError 
 bool docker_archive_read(Call *call, GError **error)
 {
     g_autofree char *path = absolute_path(call, error);
-    return path && send_archive(call, path, g_str_equal(call->head->method, "HEAD") ? "stat" : "tree", error);
+    return path && send_archive(call, path,
+                                g_str_equal(call->head->method, "HEAD") ? "stat" : "tree", error);
 }
 
 bool docker_container_export(Call *call, GError **error)
@@ -98,18 +102,20 @@ bool docker_archive_write(Call *call, GError **error)
     if (call_flag(call, "noOverwriteDirNonDir"))
         json_array_append_new(words, json_string("--same-kind"));
     if (call_flag(call, "copyUIDGID"))
-        json_array_append_new(words, json_sprintf("--owner=%s", text_or(container_main(container), "user", "0")));
+        json_array_append_new(
+            words, json_sprintf("--owner=%s", text_or(container_main(container), "user", "0")));
     g_autoptr(Link) link = open_tool(call, container, "/archive/write", words, error);
     return link && inflate_copy(call_read_body, call, link_write_input, link, error) &&
            link_end_tool(link, error) && call_answer_empty(call, 200, error);
 }
 
-static json_t *ask_guest(const Call *call, const json_t *container, const char *route, size_t max_size,
-                         json_t *(*parse)(Reader), GError **error)
+static json_t *ask_guest(const Call *call, const json_t *container, const char *route,
+                         size_t max_size, json_t *(*parse)(Reader), GError **error)
 {
     g_autoptr(Link) link = open_tool(call, container, route, NULL, error);
     g_autoptr(GBytes) text = link ? link_collect(link, max_size, error) : NULL;
-    json_t *answer = text ? parse(reader_of(g_bytes_get_data(text, NULL), g_bytes_get_size(text))) : NULL;
+    json_t *answer =
+        text ? parse(reader_of(g_bytes_get_data(text, NULL), g_bytes_get_size(text))) : NULL;
     if (text && !answer)
         fail_garbled(error);
     return answer;
@@ -128,14 +134,17 @@ bool docker_container_top(Call *call, GError **error)
 {
     const char *options = call_text(call, "ps_args");
     if (options && !g_str_equal(options, "-ef"))
-        return fail_unsupported("options for ps", "Leave them out, or run ps with `docker exec`.", error);
+        return fail_unsupported("options for ps", "Leave them out, or run ps with `docker exec`.",
+                                error);
     g_autoptr(json_t) container = container_find(call, call->name, error);
-    json_t *rows = container && (container_is_up(container) || container_check_running(container, error))
-                       ? ask_guest(call, container, "/processes", MAX_PROCESSES_SIZE, survey_parse_processes, error)
-                       : NULL;
+    json_t *rows =
+        container && (container_is_up(container) || container_check_running(container, error))
+            ? ask_guest(call, container, "/processes", MAX_PROCESSES_SIZE, survey_parse_processes,
+                        error)
+            : NULL;
     return rows && call_answer(call, 200,
-                               json_pack("{s[sssss] so}", "Titles", "UID", "PID", "PPID", "TIME", "CMD",
-                                         "Processes", rows),
+                               json_pack("{s[sssss] so}", "Titles", "UID", "PID", "PPID", "TIME",
+                                         "CMD", "Processes", rows),
                                error);
 }
 
@@ -143,11 +152,11 @@ bool docker_container_top(Call *call, GError **error)
 static json_t *complete_sample(json_t *sample, const json_t *before, const json_t *container)
 {
     g_autofree char *id = container_id(container);
-    json_object_update_new(
-        sample, json_pack("{ss so so so so}", "id", id, "name", json_sprintf("/%s", container_name(container)),
-                          "read", time_to_json(g_get_real_time()), "preread",
-                          time_to_json(time_in(before, "read")), "precpu_stats",
-                          object_or_empty(before, "cpu_stats")));
+    json_object_update_new(sample, json_pack("{ss so so so so}", "id", id, "name",
+                                             json_sprintf("/%s", container_name(container)), "read",
+                                             time_to_json(g_get_real_time()), "preread",
+                                             time_to_json(time_in(before, "read")), "precpu_stats",
+                                             object_or_empty(before, "cpu_stats")));
     return sample;
 }
 

@@ -36,7 +36,8 @@ bool docker_container_start(Call *call, GError **error)
     if (container_is_up(container) && g_str_equal(text_or(container, "state", ""), "running"))
         return container_check_running(container, error) && call_answer_empty(call, 304, error);
     return answer_started(
-        call, call_native(call, "POST", SANDBOX "/start", container_name(container), NULL, error), error);
+        call, call_native(call, "POST", SANDBOX "/start", container_name(container), NULL, error),
+        error);
 }
 
 static json_t *stop_arguments(const Call *call, GError **error)
@@ -46,8 +47,9 @@ static json_t *stop_arguments(const Call *call, GError **error)
     const char *name = call_text(call, "signal");
     if (!call_number(call, "t", &seconds, error) || (name && !signal_parse(name, &number, error)))
         return NULL;
-    return json_pack("{so* so*}", "signal", name ? json_integer(number) : NULL, "timeout_ms",
-                     call_text(call, "t") ? json_integer(CLAMP(seconds, -1, MAX_TIMEOUT_SECONDS) * 1000) : NULL);
+    return json_pack(
+        "{so* so*}", "signal", name ? json_integer(number) : NULL, "timeout_ms",
+        call_text(call, "t") ? json_integer(CLAMP(seconds, -1, MAX_TIMEOUT_SECONDS) * 1000) : NULL);
 }
 
 bool docker_container_stop(Call *call, GError **error)
@@ -56,16 +58,18 @@ bool docker_container_stop(Call *call, GError **error)
     g_autoptr(json_t) container = args ? container_find(call, call->name, error) : NULL;
     if (container && !container_is_up(container))
         return call_answer_empty(call, 304, error);
-    return container && call_answer_done(call,
-                                         call_native(call, "POST", SANDBOX "/main/stop",
-                                                     container_name(container), json_incref(args), error),
-                                         error);
+    return container &&
+           call_answer_done(call,
+                            call_native(call, "POST", SANDBOX "/main/stop",
+                                        container_name(container), json_incref(args), error),
+                            error);
 }
 
 bool docker_container_restart(Call *call, GError **error)
 {
     json_t *args = stop_arguments(call, error);
-    return args && answer_started(call, container_post(call, SANDBOX "/main/restart", args, error), error);
+    return args &&
+           answer_started(call, container_post(call, SANDBOX "/main/restart", args, error), error);
 }
 
 bool docker_container_kill(Call *call, GError **error)
@@ -111,9 +115,12 @@ bool docker_container_update(Call *call, GError **error)
 {
     static const Option options[] = { { "RestartPolicy", "o" }, { 0 } };
     g_autoptr(json_t) wanted = options_accept(call->body, options, "", error);
-    json_t *restart = wanted ? restart_settings_for(json_object_get(wanted, "RestartPolicy"), error) : NULL;
-    g_autoptr(json_t) result =
-        restart ? container_post(call, SANDBOX "/main/update", json_pack("{so}", "restart", restart), error) : NULL;
+    json_t *restart =
+        wanted ? restart_settings_for(json_object_get(wanted, "RestartPolicy"), error) : NULL;
+    g_autoptr(json_t) result = restart
+                                   ? container_post(call, SANDBOX "/main/update",
+                                                    json_pack("{so}", "restart", restart), error)
+                                   : NULL;
     return result && call_answer(call, 200, json_pack("{s[]}", "Warnings"), error);
 }
 
@@ -131,17 +138,19 @@ bool docker_container_resize(Call *call, GError **error)
 bool docker_container_wait(Call *call, GError **error)
 {
     g_autoptr(json_t) container = container_find(call, call->name, error);
-    g_autoptr(Link) link = container ? link_open(call, "GET", container_name(container), "/main/wait",
-                                                 json_pack("{ss*}", "until", call_text(call, "condition")), error)
-                                     : NULL;
+    g_autoptr(Link) link =
+        container ? link_open(call, "GET", container_name(container), "/main/wait",
+                              json_pack("{ss*}", "until", call_text(call, "condition")), error)
+                  : NULL;
     if (!link || !call_stream(call, "application/json", error))
         return false;
     for (ClientFrame frame; link_next(link, &frame);)
         continue;
     if (!link->exit)
         return fail(error, "http.io", "the wait was cut short");
-    return call_send(call, json_pack("{sO sn}", "StatusCode", json_object_get(link->exit, "status"), "Error"),
-                     error);
+    return call_send(
+        call, json_pack("{sO sn}", "StatusCode", json_object_get(link->exit, "status"), "Error"),
+        error);
 }
 
 bool docker_container_remove(Call *call, GError **error)
@@ -171,12 +180,15 @@ bool docker_container_prune(Call *call, GError **error)
         g_autofree char *id = container_id(container);
         bool gone = false;
         if (!container_is_up(container) &&
-            filters_pass_common(filters, json_object_get(container, "labels"), time_in(container, "created")) &&
+            filters_pass_common(filters, json_object_get(container, "labels"),
+                                time_in(container, "created")) &&
             !call_prune(call, SANDBOX, container_name(container), &gone, error))
             return false;
         if (gone)
             json_array_append_new(removed, json_string(id));
     }
     return containers &&
-           call_answer(call, 200, json_pack("{sO si}", "ContainersDeleted", removed, "SpaceReclaimed", 0), error);
+           call_answer(call, 200,
+                       json_pack("{sO si}", "ContainersDeleted", removed, "SpaceReclaimed", 0),
+                       error);
 }

@@ -56,8 +56,8 @@ static void show_log(Call *call, LogView *view, Link *link)
 
 static Streams streams_of(const Call *call, const json_t *container)
 {
-    return (Streams){ call_flag(call, "stdin"), call_flag(call, "stdout"), call_flag(call, "stderr"),
-                      json_get_bool(container_main(container), "tty") };
+    return (Streams){ call_flag(call, "stdin"), call_flag(call, "stdout"),
+                      call_flag(call, "stderr"), json_get_bool(container_main(container), "tty") };
 }
 
 static Link *open_log(const Call *call, const json_t *container, bool follow, int64_t tail,
@@ -71,21 +71,25 @@ bool docker_container_logs(Call *call, GError **error)
 {
     LogView view = { .timestamps = call_flag(call, "timestamps") };
     int64_t tail = -1;
-    if (!call_time(call, "since", &view.since, error) || !call_time(call, "until", &view.until, error) ||
-        (g_strcmp0(call_text(call, "tail"), "all") != 0 && !call_number(call, "tail", &tail, error)))
+    if (!call_time(call, "since", &view.since, error) ||
+        !call_time(call, "until", &view.until, error) ||
+        (g_strcmp0(call_text(call, "tail"), "all") != 0 &&
+         !call_number(call, "tail", &tail, error)))
         return false;
     g_autoptr(json_t) container = container_find(call, call->name, error);
     if (!container)
         return false;
     view.streams = streams_of(call, container);
     if (!view.streams.output && !view.streams.errors)
-        return fail(error, "request.invalid", "no stream was chosen\nSet stdout=1, stderr=1 or both.");
+        return fail(error, "request.invalid",
+                    "no stream was chosen\nSet stdout=1, stderr=1 or both.");
     bool follow = call_flag(call, "follow") && (!view.until || view.until > g_get_real_time());
     g_autoptr(Link) link = open_log(call, container, follow, tail, error);
     if (!link || !call_stream(call, call_output_type(call, view.streams.tty), error))
         return false;
     show_log(call, &view, link);
-    g_autoptr(json_t) denied = link->exit ? container_denials(call, container_name(container)) : NULL;
+    g_autoptr(json_t) denied =
+        link->exit ? container_denials(call, container_name(container)) : NULL;
     streams_tell_denials(call, view.streams, denied);
     return true;
 }
@@ -93,7 +97,8 @@ bool docker_container_logs(Call *call, GError **error)
 bool docker_container_attach(Call *call, GError **error)
 {
     g_autoptr(json_t) container = container_find(call, call->name, error);
-    if (!container || (container_is(container, "paused") && !container_check_running(container, error)))
+    if (!container ||
+        (container_is(container, "paused") && !container_check_running(container, error)))
         return false;
     LogView view = { streams_of(call, container) };
     bool history = call_flag(call, "logs"), stream = call_flag(call, "stream");

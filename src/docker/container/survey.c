@@ -11,7 +11,8 @@
 /* Clients print these as they are. */
 static json_t *plain_text(Reader text)
 {
-    g_autofree char *escaped = text_escape(text.left ? (const char *)text.at : "", (gssize)text.left);
+    g_autofree char *escaped =
+        text_escape(text.left ? (const char *)text.at : "", (gssize)text.left);
     return json_string(escaped);
 }
 
@@ -57,7 +58,8 @@ json_t *survey_parse_stat(Reader line, const char *path)
         return NULL;
     g_autofree char *name = g_path_get_basename(path);
     return json_pack("{ss sI sI so so}", "name", name, "mode", go_mode((mode_t)numbers[0]), "size",
-                     numbers[1], "mtime", time_to_json(MIN(numbers[2], INT64_MAX / G_USEC_PER_SEC) * G_USEC_PER_SEC),
+                     numbers[1], "mtime",
+                     time_to_json(MIN(numbers[2], INT64_MAX / G_USEC_PER_SEC) * G_USEC_PER_SEC),
                      "linkTarget", plain_text(line));
 }
 
@@ -83,25 +85,38 @@ json_t *survey_parse_changes(Reader text)
                                                    : -1;
         if (kind < 0)
             return NULL;
-        json_array_append_new(changes, json_pack("{si so}", "Kind", kind, "Path", plain_text(record)));
+        json_array_append_new(changes,
+                              json_pack("{si so}", "Kind", kind, "Path", plain_text(record)));
     }
     return g_steal_pointer(&changes);
 }
 
 json_t *survey_parse_usage(Reader line, int64_t cpus)
 {
-    enum { BUSY_US, UPTIME_US, MEMORY, MEMORY_LIMIT, PROCESSES, RECEIVED, RECEIVED_PACKETS, SENT,
-           SENT_PACKETS, READ, WRITTEN, COUNT };
+    enum {
+        BUSY_US,
+        UPTIME_US,
+        MEMORY,
+        MEMORY_LIMIT,
+        PROCESSES,
+        RECEIVED,
+        RECEIVED_PACKETS,
+        SENT,
+        SENT_PACKETS,
+        READ,
+        WRITTEN,
+        COUNT
+    };
     json_int_t n[COUNT];
     if (!take_numbers(&line, n, COUNT))
         return NULL;
     json_int_t online = CLAMP(cpus, 1, 100);
-    return json_pack("{s{s{sI} sI sI} s{sI sI} s{sI} s{s{sI sI sI sI}} s{s[{ss sI}{ss sI}]}}", "cpu_stats",
-                     "cpu_usage", "total_usage", n[BUSY_US] * 1000, "system_cpu_usage",
+    return json_pack("{s{s{sI} sI sI} s{sI sI} s{sI} s{s{sI sI sI sI}} s{s[{ss sI}{ss sI}]}}",
+                     "cpu_stats", "cpu_usage", "total_usage", n[BUSY_US] * 1000, "system_cpu_usage",
                      n[UPTIME_US] * 1000 * online, "online_cpus", online, "memory_stats", "usage",
                      n[MEMORY], "limit", n[MEMORY_LIMIT], "pids_stats", "current", n[PROCESSES],
                      "networks", "eth0", "rx_bytes", n[RECEIVED], "rx_packets", n[RECEIVED_PACKETS],
                      "tx_bytes", n[SENT], "tx_packets", n[SENT_PACKETS], "blkio_stats",
-                     "io_service_bytes_recursive", "op", "read", "value", n[READ], "op", "write", "value",
-                     n[WRITTEN]);
+                     "io_service_bytes_recursive", "op", "read", "value", n[READ], "op", "write",
+                     "value", n[WRITTEN]);
 }

@@ -7,19 +7,38 @@
 #define NANO 1000000000
 #define MEMORY_STEP (INT64_C(1) << 20)
 #define MAX_STOP_SECONDS 31536000
-#define OWN_MACHINE "A container has a machine of its own, and shares nothing else with the host. Leave it out."
+#define OWN_MACHINE                                                                                \
+    "A container has a machine of its own, and shares nothing else with the host. Leave it out."
 
 static const Option config_options[] = {
-    { "Image", "s" },        { "Cmd", "ls" },         { "Entrypoint", "ls" },
-    { "Env", "l" },          { "User", "s" },         { "WorkingDir", "s" },
-    { "Hostname", "s" },     { "Labels", "o" },       { "ExposedPorts", "o" },
-    { "Volumes", "o" },      { "Tty", "b" },          { "OpenStdin", "b" },
-    { "StdinOnce", "b" },    { "AttachStdin", "b" },  { "AttachStdout", "b" },
-    { "AttachStderr", "b" }, { "Healthcheck", "o" },  { "StopSignal", "s" },
-    { "StopTimeout", "i" },  { "Shell", "l" },        { "ArgsEscaped", "b" },
-    { "NetworkDisabled", "b" }, { "HostConfig", "o" }, { "NetworkingConfig", "o" },
+    { "Image", "s" },
+    { "Cmd", "ls" },
+    { "Entrypoint", "ls" },
+    { "Env", "l" },
+    { "User", "s" },
+    { "WorkingDir", "s" },
+    { "Hostname", "s" },
+    { "Labels", "o" },
+    { "ExposedPorts", "o" },
+    { "Volumes", "o" },
+    { "Tty", "b" },
+    { "OpenStdin", "b" },
+    { "StdinOnce", "b" },
+    { "AttachStdin", "b" },
+    { "AttachStdout", "b" },
+    { "AttachStderr", "b" },
+    { "Healthcheck", "o" },
+    { "StopSignal", "s" },
+    { "StopTimeout", "i" },
+    { "Shell", "l" },
+    { "ArgsEscaped", "b" },
+    { "NetworkDisabled", "b" },
+    { "HostConfig", "o" },
+    { "NetworkingConfig", "o" },
     /* dockerode sends its query in the body too. */
-    { "name", "s" },         { "platform", "s" },     { 0 },
+    { "name", "s" },
+    { "platform", "s" },
+    { 0 },
 };
 
 static const Option host_options[] = {
@@ -50,7 +69,8 @@ static const Option host_options[] = {
     { "Isolation", NULL, " default " },
     { "Runtime", NULL, " kosa8 " },
     { "VolumeDriver", NULL, " local " },
-    { "Privileged", .fix = "Root in a container already rules its own machine, and no further. Leave it out." },
+    { "Privileged",
+      .fix = "Root in a container already rules its own machine, and no further. Leave it out." },
     { "PidMode", .fix = OWN_MACHINE },
     { "UTSMode", .fix = OWN_MACHINE },
     { "UsernsMode", .fix = OWN_MACHINE },
@@ -73,11 +93,13 @@ json_t *translate_accept(const json_t *body, GError **error)
 {
     static const Option networking_options[] = { { "EndpointsConfig", "o" }, { 0 } };
     g_autoptr(json_t) config = options_accept(body, config_options, "", error);
-    g_autoptr(json_t) host =
-        config ? options_accept(json_object_get(config, "HostConfig"), host_options, "HostConfig", error) : NULL;
-    g_autoptr(json_t) networking = host ? options_accept(json_object_get(config, "NetworkingConfig"),
-                                                         networking_options, "NetworkingConfig", error)
-                                        : NULL;
+    g_autoptr(json_t) host = config ? options_accept(json_object_get(config, "HostConfig"),
+                                                     host_options, "HostConfig", error)
+                                    : NULL;
+    g_autoptr(json_t) networking =
+        host ? options_accept(json_object_get(config, "NetworkingConfig"), networking_options,
+                              "NetworkingConfig", error)
+             : NULL;
     if (!networking || !check_logging(json_object_get(host, "LogConfig"), error))
         return NULL;
     static const char *const moved[] = { "HostConfig", "NetworkingConfig", "name", "platform" };
@@ -86,7 +108,8 @@ json_t *translate_accept(const json_t *body, GError **error)
     static const char *const commands[] = { "Cmd", "Entrypoint" };
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
         if (json_get_string(config, commands[i]))
-            json_object_set_new(config, commands[i], json_pack("[O]", json_object_get(config, commands[i])));
+            json_object_set_new(config, commands[i],
+                                json_pack("[O]", json_object_get(config, commands[i])));
     if (g_str_equal(text_or(host, "NetworkMode", "default"), "default"))
         json_object_set_new(host, "NetworkMode", json_string("bridge"));
     if (json_get_bool(config, "NetworkDisabled"))
@@ -104,11 +127,13 @@ static void inherit_blanks(json_t *object, const json_t *from, const char *const
 
 void translate_inherit(json_t *config, const json_t *image_config)
 {
-    inherit_blanks(config, image_config, (const char *[]){ "User", "WorkingDir", "StopSignal", "Shell", NULL });
+    inherit_blanks(config, image_config,
+                   (const char *[]){ "User", "WorkingDir", "StopSignal", "Shell", NULL });
     /* An entrypoint of [""] clears the image's. Any that is given drops the image's command. */
     json_t *entrypoint = json_object_get(config, "Entrypoint");
     if (json_array_size(entrypoint) == 0)
-        inherit_blanks(config, image_config, (const char *[]){ "Cmd", entrypoint ? NULL : "Entrypoint", NULL });
+        inherit_blanks(config, image_config,
+                       (const char *[]){ "Cmd", entrypoint ? NULL : "Entrypoint", NULL });
     else if (value_is_blank(entrypoint))
         json_object_set_new(config, "Entrypoint", json_array());
 
@@ -130,7 +155,8 @@ void translate_inherit(json_t *config, const json_t *image_config)
     const json_t *health = json_object_get(image_config, "Healthcheck");
     if (json_is_object(health))
         inherit_blanks(object_in(config, "Healthcheck"), health,
-                       (const char *[]){ "Test", "Interval", "Timeout", "StartPeriod", "StartInterval", "Retries", NULL });
+                       (const char *[]){ "Test", "Interval", "Timeout", "StartPeriod",
+                                         "StartInterval", "Retries", NULL });
 }
 
 json_t *egress_settings_for(const json_t *labels, bool isolated, GError **error)
@@ -149,7 +175,8 @@ json_t *egress_settings_for(const json_t *labels, bool isolated, GError **error)
     }
     if (isolated && !g_str_equal(wanted, "deny"))
         return fail_null(error, "egress.invalid",
-                         "the label " EGRESS_LABEL " asks for a way out, but the network is none or "
+                         "the label " EGRESS_LABEL
+                         " asks for a way out, but the network is none or "
                          "internal\nLeave out one of them.");
     return g_steal_pointer(&network);
 }
@@ -165,14 +192,19 @@ json_t *restart_settings_for(const json_t *policy, GError **error)
 
 static bool add_health(const json_t *config, json_t *main, GError **error)
 {
-    static const Option options[] = { { "Test", "l" },        { "Interval", "i" },      { "Timeout", "i" },
-                                      { "StartPeriod", "i" }, { "StartInterval", "i" }, { "Retries", "i" },
+    static const Option options[] = { { "Test", "l" },
+                                      { "Interval", "i" },
+                                      { "Timeout", "i" },
+                                      { "StartPeriod", "i" },
+                                      { "StartInterval", "i" },
+                                      { "Retries", "i" },
                                       { 0 } };
     static const char *const times[][2] = { { "Interval", "interval_ms" },
                                             { "Timeout", "timeout_ms" },
                                             { "StartPeriod", "start_period_ms" },
                                             { "StartInterval", "start_interval_ms" } };
-    g_autoptr(json_t) check = options_accept(json_object_get(config, "Healthcheck"), options, "Healthcheck", error);
+    g_autoptr(json_t) check =
+        options_accept(json_object_get(config, "Healthcheck"), options, "Healthcheck", error);
     g_auto(GStrv) test = json_get_strings(check, "Test");
     if (!test[0] || g_str_equal(test[0], "NONE"))
         return check != NULL;
@@ -187,7 +219,8 @@ static bool add_health(const json_t *config, json_t *main, GError **error)
     for (char **word = test + 1; *word; word++)
         json_array_append_new(argv, json_string(*word));
     for (size_t i = 0; i < G_N_ELEMENTS(times); i++)
-        json_object_set_new(health, times[i][1], json_integer(json_get_integer(check, times[i][0], 0) / 1000000));
+        json_object_set_new(health, times[i][1],
+                            json_integer(json_get_integer(check, times[i][0], 0) / 1000000));
     json_object_set_new(health, "retries", json_integer(json_get_integer(check, "Retries", 0)));
     return true;
 }
@@ -202,9 +235,12 @@ static bool add_stopping(const json_t *config, const json_t *host, json_t *main,
         json_object_set_new(main, "stop_signal", json_integer(number));
     int64_t seconds = json_get_integer(config, "StopTimeout", 0);
     if (json_object_get(config, "StopTimeout"))
-        json_object_set_new(main, "stop_timeout_ms",
-                            json_integer((seconds < 0 ? MAX_STOP_SECONDS : MIN(seconds, MAX_STOP_SECONDS)) * 1000));
-    return json_object_set_new(main, "restart", restart_settings_for(json_object_get(host, "RestartPolicy"), error)) == 0;
+        json_object_set_new(
+            main, "stop_timeout_ms",
+            json_integer((seconds < 0 ? MAX_STOP_SECONDS : MIN(seconds, MAX_STOP_SECONDS)) * 1000));
+    return json_object_set_new(
+               main, "restart",
+               restart_settings_for(json_object_get(host, "RestartPolicy"), error)) == 0;
 }
 
 static bool add_guest_settings(const json_t *host, json_t *main, GError **error)
@@ -222,16 +258,19 @@ static bool add_guest_settings(const json_t *host, json_t *main, GError **error)
     json_object_foreach (json_object_get(host, "Sysctls"), name, value) {
         if (!json_is_string(value))
             return fail(error, "request.invalid", "the sysctl %.100s must be text", name);
-        json_array_append_new(array_in(main, "sysctls"), json_sprintf("%s=%s", name, json_string_value(value)));
+        json_array_append_new(array_in(main, "sysctls"),
+                              json_sprintf("%s=%s", name, json_string_value(value)));
     }
     return true;
 }
 
 static bool add_shape(const json_t *host, json_t *create, GError **error)
 {
-    int64_t cpus = json_get_integer(host, "NanoCpus", 0), memory = json_get_integer(host, "Memory", 0);
+    int64_t cpus = json_get_integer(host, "NanoCpus", 0),
+            memory = json_get_integer(host, "Memory", 0);
     if (cpus % NANO)
-        return fail_unsupported("a part of a CPU (HostConfig.NanoCpus)", "Give --cpus a whole number.", error);
+        return fail_unsupported("a part of a CPU (HostConfig.NanoCpus)",
+                                "Give --cpus a whole number.", error);
     if (cpus)
         json_object_set_new(create, "cpus", json_integer(cpus / NANO));
     if (memory)
@@ -253,25 +292,30 @@ static json_t *annotation_of(const json_t *accepted)
 
 json_t *translate_create(const json_t *accepted, json_t *warnings, GError **error)
 {
-    const json_t *config = json_object_get(accepted, "Config"), *host = json_object_get(accepted, "HostConfig");
+    const json_t *config = json_object_get(accepted, "Config"),
+                 *host = json_object_get(accepted, "HostConfig");
     g_autoptr(json_t) argv = json_array();
     json_array_extend(argv, json_object_get(config, "Entrypoint"));
     json_array_extend(argv, json_object_get(config, "Cmd"));
     if (json_array_size(argv) == 0)
-        return fail_null(error, "request.invalid", "no command specified\nThe image has none, so give one.");
+        return fail_null(error, "request.invalid",
+                         "no command specified\nThe image has none, so give one.");
     bool remove = json_get_bool(host, "AutoRemove");
-    json_t *main = json_pack("{sO ss ss ss* sb sb sb sb so}", "argv", argv, "user", text_or(config, "User", "0"),
-                             "workdir", text_or(config, "WorkingDir", "/"), "hostname",
-                             text_or(config, "Hostname", NULL), "tty", json_get_bool(config, "Tty"), "stdin",
-                             json_get_bool(config, "OpenStdin"), "remove", remove, "read_only",
-                             json_get_bool(host, "ReadonlyRootfs"), "annotation", annotation_of(accepted));
-    g_autoptr(json_t) create = json_pack("{so so so*}", "main", main, "labels", object_or_empty(config, "Labels"),
-                                         "temporary", remove ? json_true() : NULL);
+    json_t *main = json_pack(
+        "{sO ss ss ss* sb sb sb sb so}", "argv", argv, "user", text_or(config, "User", "0"),
+        "workdir", text_or(config, "WorkingDir", "/"), "hostname",
+        text_or(config, "Hostname", NULL), "tty", json_get_bool(config, "Tty"), "stdin",
+        json_get_bool(config, "OpenStdin"), "remove", remove, "read_only",
+        json_get_bool(host, "ReadonlyRootfs"), "annotation", annotation_of(accepted));
+    g_autoptr(json_t) create =
+        json_pack("{so so so*}", "main", main, "labels", object_or_empty(config, "Labels"),
+                  "temporary", remove ? json_true() : NULL);
     variables_apply(object_in(create, "env"), json_object_get(config, "Env"));
     return add_health(config, main, error) && add_stopping(config, host, main, error) &&
                    add_guest_settings(host, main, error) && add_shape(host, create, error) &&
                    translate_mounts(accepted, create, warnings, error) &&
-                   translate_ports(accepted, create, warnings, error) && translate_networks(accepted, create, error)
+                   translate_ports(accepted, create, warnings, error) &&
+                   translate_networks(accepted, create, error)
                ? g_steal_pointer(&create)
                : NULL;
 }

@@ -13,8 +13,10 @@ void translate_inherit(json_t *config, const json_t *image_config);
 json_t *translate_create(const json_t *accepted, json_t *warnings, GError **error);
 
 /* The parts of that, each of which adds to `create`. */
-MUST_USE bool translate_mounts(const json_t *accepted, json_t *create, json_t *warnings, GError **error);
-MUST_USE bool translate_ports(const json_t *accepted, json_t *create, json_t *warnings, GError **error);
+MUST_USE bool translate_mounts(const json_t *accepted, json_t *create, json_t *warnings,
+                               GError **error);
+MUST_USE bool translate_ports(const json_t *accepted, json_t *create, json_t *warnings,
+                              GError **error);
 MUST_USE bool translate_networks(const json_t *accepted, json_t *create, GError **error);
 /* The native {name, aliases} for an EndpointSettings. */
 json_t *translate_endpoint(const char *network, const json_t *endpoint, GError **error);

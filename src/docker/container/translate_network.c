@@ -10,17 +10,20 @@ static bool parse_port(const char *text, json_int_t *ret, GError **error)
     if (strchr(digits, '-') || (strchr(text, '/') && !g_str_has_suffix(text, "/tcp")))
         return fail_unsupported(what, "Publish single TCP ports.", error);
     if (*digits && !g_ascii_string_to_unsigned(digits, 10, 0, UINT16_MAX, &number, NULL))
-        return fail(error, "port.invalid", "'%.40s' is not a port\nGive a number up to 65535.", text);
+        return fail(error, "port.invalid", "'%.40s' is not a port\nGive a number up to 65535.",
+                    text);
     *ret = (json_int_t)number;
     return true;
 }
 
-static bool add_port(const char *guest, const json_t *binding, json_t *create, json_t *warnings, GError **error)
+static bool add_port(const char *guest, const json_t *binding, json_t *create, json_t *warnings,
+                     GError **error)
 {
     static const Option options[] = { { "HostIp", "s" }, { "HostPort", "s" }, { 0 } };
     g_autoptr(json_t) wanted = options_accept(binding, options, "HostConfig.PortBindings", error);
     json_int_t from, to;
-    if (!wanted || !parse_port(guest, &to, error) || !parse_port(text_or(wanted, "HostPort", ""), &from, error))
+    if (!wanted || !parse_port(guest, &to, error) ||
+        !parse_port(text_or(wanted, "HostPort", ""), &from, error))
         return false;
     const char *address = text_or(wanted, "HostIp", "127.0.0.1");
     g_autofree char *what = g_strconcat("a port on ", address, NULL);
@@ -28,7 +31,8 @@ static bool add_port(const char *guest, const json_t *binding, json_t *create, j
         json_array_append_new(warnings, json_sprintf("%s is published on 127.0.0.1 alone.", guest));
     else if (!g_str_equal(address, "127.0.0.1"))
         return fail_unsupported(what, "Ports are published on 127.0.0.1 alone.", error);
-    json_array_append_new(array_in(create, "ports"), json_pack("{sI sI}", "host", from, "guest", to));
+    json_array_append_new(array_in(create, "ports"),
+                          json_pack("{sI sI}", "host", from, "guest", to));
     return true;
 }
 
@@ -43,8 +47,10 @@ bool translate_ports(const json_t *accepted, json_t *create, json_t *warnings, G
                 return false;
     if (!json_get_bool(host, "PublishAllPorts"))
         return true;
-    json_object_foreach (json_object_get(json_object_get(accepted, "Config"), "ExposedPorts"), guest, bindings)
-        if (!json_array_size(json_object_get(bound, guest)) && !add_port(guest, NULL, create, warnings, error))
+    json_object_foreach (json_object_get(json_object_get(accepted, "Config"), "ExposedPorts"),
+                         guest, bindings)
+        if (!json_array_size(json_object_get(bound, guest)) &&
+            !add_port(guest, NULL, create, warnings, error))
             return false;
     return true;
 }
@@ -67,17 +73,19 @@ json_t *translate_endpoint(const char *network, const json_t *endpoint, GError *
         if (!g_strv_contains((const char *const *)alias + 1, *alias))
             g_strv_builder_add(distinct, *alias);
     g_auto(GStrv) names = g_strv_builder_end(distinct);
-    return json_pack("{ss so}", "name", network, "aliases", json_from_strings((const char *const *)names));
+    return json_pack("{ss so}", "name", network, "aliases",
+                     json_from_strings((const char *const *)names));
 }
 
 static bool add_network(const char *name, const json_t *endpoint, json_t *create, GError **error)
 {
     if (g_str_equal(name, "host") || g_str_has_prefix(name, "container:")) {
         g_autofree char *what = g_strconcat("HostConfig.NetworkMode ", name, NULL);
-        return fail_unsupported(what,
-                                "A container has a machine of its own. Publish ports with -p, use a "
-                                "network, or reach the host with --label kosa8.egress=host:PORT.",
-                                error);
+        return fail_unsupported(
+            what,
+            "A container has a machine of its own. Publish ports with -p, use a "
+            "network, or reach the host with --label kosa8.egress=host:PORT.",
+            error);
     }
     g_autoptr(json_t) network = translate_endpoint(name, endpoint, error);
     if (network && !g_strv_contains((const char *[]){ "default", "bridge", "none", NULL }, name))
@@ -87,7 +95,8 @@ static bool add_network(const char *name, const json_t *endpoint, json_t *create
 
 bool translate_networks(const json_t *accepted, json_t *create, GError **error)
 {
-    const char *mode = text_or(json_object_get(accepted, "HostConfig"), "NetworkMode", "bridge"), *name;
+    const char *mode = text_or(json_object_get(accepted, "HostConfig"), "NetworkMode", "bridge"),
+               *name;
     json_t *endpoints = json_object_get(accepted, "Endpoints"), *endpoint;
     if (!json_object_get(endpoints, mode) && !add_network(mode, NULL, create, error))
         return false;

@@ -22,7 +22,8 @@ char *reference_join(const char *repository, const char *tag)
 
 bool reference_check_platform(const char *platform, GError **error)
 {
-    static const char *const ours[] = { "linux", "amd64", "linux/amd64", "linux/x86_64", "linux/amd64/v1", NULL };
+    static const char *const ours[] = { "linux",        "amd64",          "linux/amd64",
+                                        "linux/x86_64", "linux/amd64/v1", NULL };
     g_autofree char *what = g_strconcat("the platform ", platform, NULL);
     return !platform || g_strv_contains(ours, platform) ||
            fail_unsupported(what, "Machines are linux/amd64.", error);
