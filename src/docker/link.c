@@ -99,7 +99,7 @@ GBytes *link_collect(Link *link, size_t max_size, GError **error)
     return link_finish_tool(link, error) ? g_byte_array_free_to_bytes(g_steal_pointer(&all)) : NULL;
 }
 
-bool link_send(Link *link, ClientFrameType type, const void *bytes, size_t size)
+bool link_post(Link *link, ClientFrameType type, const void *bytes, size_t size)
 {
     ByteQueue frames = { 0 };
     Reader rest = reader_of(bytes, size), part;
@@ -118,13 +118,13 @@ bool link_write_input(void *context, const void *bytes, size_t size, GError **er
 {
     /* The daemon goes on reading input while its reports of what was taken wait. */
     Link *link = context;
-    return size == 0 || link_send(link, CLIENT_FRAME_STDIN, bytes, size) ||
+    return size == 0 || link_post(link, CLIENT_FRAME_STDIN, bytes, size) ||
            link_finish_tool(link, error);
 }
 
 bool link_end_tool(Link *link, GError **error)
 {
-    (void)!link_send(link, CLIENT_FRAME_STDIN, NULL, 0);
+    (void)!link_post(link, CLIENT_FRAME_STDIN, NULL, 0);
     return link_finish_tool(link, error);
 }
 
@@ -164,8 +164,8 @@ static void *feed(void *data)
     ssize_t size;
     /* Input that nobody takes is still read: closing over it would reset the client's output. */
     while ((size = http_read_raw(feeder->call->connection, part, sizeof part)) > 0)
-        open = open && link_send(feeder->link, CLIENT_FRAME_STDIN, part, (size_t)size);
-    (void)!(open && link_send(feeder->link, CLIENT_FRAME_STDIN, NULL, 0));
+        open = open && link_post(feeder->link, CLIENT_FRAME_STDIN, part, (size_t)size);
+    (void)!(open && link_post(feeder->link, CLIENT_FRAME_STDIN, NULL, 0));
     return NULL;
 }
 

@@ -29,7 +29,7 @@ MUST_USE bool link_finish_tool(Link *link, GError **error);
 GBytes *link_collect(Link *link, size_t max_size, GError **error);
 
 /* Any thread may call this. Input of no size ends the input. */
-MUST_USE bool link_send(Link *link, ClientFrameType type, const void *bytes, size_t size);
+MUST_USE bool link_post(Link *link, ClientFrameType type, const void *bytes, size_t size);
 
 /* An ApiSink for a tool's input. If the tool has ended, it fails with what the tool said. */
 MUST_USE bool link_write_input(void *link, const void *bytes, size_t size, GError **error);

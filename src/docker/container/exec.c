@@ -197,7 +197,7 @@ bool docker_exec_resize(Call *call, GError **error)
     writer_number(&size, 2, (uint64_t)CLAMP(rows, 0, UINT16_MAX));
     writer_number(&size, 2, (uint64_t)CLAMP(columns, 0, UINT16_MAX));
     g_mutex_lock(&exec->link_lock);
-    bool sent = exec->link && link_send(exec->link, CLIENT_FRAME_RESIZE, bytes, size.size);
+    bool sent = exec->link && link_post(exec->link, CLIENT_FRAME_RESIZE, bytes, size.size);
     g_mutex_unlock(&exec->link_lock);
     return sent ? call_answer_empty(call, 200, error)
                 : fail(error, "exec.conflict", "exec %s is not running", exec->id);
