@@ -5,6 +5,7 @@
 #include <openssl/evp.h>
 #include <stdlib.h>
 #include <termios.h>
+#include <unistd.h>
 
 #include "base/fd.h"
 #include "base/text.h"
@@ -18,9 +19,10 @@
 /* OpenSSL stops the echo only after it has prompted, which is too late for a quick paste. */
 static bool read_unseen(const char *prompt, bool twice, char *ret, size_t capacity)
 {
-    auto_fd terminal = open("/dev/tty", O_RDWR | O_NOCTTY | O_CLOEXEC);
+    auto_fd controlling = open("/dev/tty", O_RDWR | O_NOCTTY | O_CLOEXEC);
+    int terminal = controlling >= 0 ? controlling : STDIN_FILENO;
     struct termios usual;
-    bool known = terminal >= 0 && tcgetattr(terminal, &usual) == 0;
+    bool known = tcgetattr(terminal, &usual) == 0;
     if (known) {
         struct termios quiet = usual;
         quiet.c_lflag &= ~(tcflag_t)ECHO;
