@@ -153,6 +153,7 @@ static const Command set_command = {
     .usage = "SANDBOX FILE",
     .example = "kosa8 rules set dev rules.yaml",
     .run = run_set,
+    .gated = true,
     .reports = true,
 };
 

@@ -147,6 +147,8 @@ def test_arguments_decide_the_class(office, tmp_path):
     box = kosa8.create(*SMALL)
     at = f"/v1/sandboxes/{box}"
     route = {"name": "r", "upstream": "https://a.example.test", "secret": "KEY"}
+    volume = {"type": "volume", "source": "v", "target": "/v"}
+    bind = {"type": "bind", "source": str(tmp_path), "target": "/b"}
     calls = [
         ("/v1/sandboxes", {"network": {"egress": "any"}}, "sandbox.egress is escalating"),
         ("/v1/sandboxes", {"network": {"downloads": ["a.test"]}}, "sandbox.egress is escalating"),
@@ -156,6 +158,9 @@ def test_arguments_decide_the_class(office, tmp_path):
         ("/v1/sandboxes", {"ttl_ms": 1}, "sandbox.remove is destructive"),
         ("/v1/sandboxes", {"temporary": True}, "sandbox.remove is destructive"),
         ("/v1/sandboxes", {"a_later_setting": 1}, "sandbox.create is escalating"),
+        ("/v1/sandboxes", {"networks": [{"name": "n"}]}, "network.connect is escalating"),
+        ("/v1/sandboxes", {"mounts": [volume]}, "volume.mount is escalating"),
+        ("/v1/sandboxes", {"mounts": [bind]}, "sandbox.share is escalating"),
         (f"{at}/ttl", {"ttl_ms": 1}, "sandbox.remove is destructive"),
         (f"{at}/fork", {"count": 1, "temporary": True}, "sandbox.remove is destructive"),
         (f"{at}/egress", {"allow": ["a.test"]}, "sandbox.egress is escalating"),
@@ -219,7 +224,7 @@ def test_a_granted_approval_expires(office):
 
 
 @pytest.mark.soak
-def test_checkpoints_snapshots_and_images_are_bound_by_identity(office, tmp_path):
+def test_checkpoints_rules_snapshots_and_images_are_bound_by_identity(office, tmp_path):
     kosa8 = office.kosa8
     box, other = kosa8.create(*SMALL), kosa8.create(*SMALL)
     kosa8("checkpoint", box)
@@ -227,6 +232,15 @@ def test_checkpoints_snapshots_and_images_are_bound_by_identity(office, tmp_path
     kosa8("checkpoint", box)
     refused(kosa8("rewind", box, "-y", "--approval", approval, check=1), "checkpoint", "not the one")
     office.do("rewind", box, "--to", "cp-1")
+
+    rules = tmp_path.parent / "rules.yaml"
+    rules.write_text("version: 1\nrules: [{id: a, effect: deny, tool: first}]\n")
+    request = office.ask("rules", "set", box, rules)
+    assert kosa8.json("rules", "check", rules)["digest"] in kosa8("approval", "show", request).stdout
+    approval = office.grant(request)
+    rules.write_text(rules.read_text().replace("first", "second"))
+    refused(kosa8("rules", "set", box, rules, "--approval", approval, check=1), "argument 'rules'")
+    office.do("rules", "set", box, rules)
 
     office.do("sandbox", "egress", box, "--allow", "a.example.test")
     kosa8("snapshot", "create", box, "saved")
