@@ -8,4 +8,4 @@
 bool key_is_card_uri(const char *text);
 /* `ask` supplies the PIN, once, unless the URI or the reader's own keypad does. The key signs on
  * one thread at a time. No error quotes the URI, which may hold the PIN. */
-Key *key_open_card(const char *uri, KeyPassphrase *ask, GError **error);
+Key *key_open_card(const char *text, KeyPassphrase *ask, GError **error);

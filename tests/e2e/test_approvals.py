@@ -183,7 +183,10 @@ def test_arguments_decide_the_class(office, tmp_path):
     assert kosa8.api("POST", "/v1/sandboxes/scratch-2/rename", {"to": "scratch-3"})[0] == 200
     kosa8("rm", "scratch-3")
 
-    waived = [{"action": "sandbox.egress", "only": ["*.example.test"]}, {"action": "sandbox.remove"}]
+    waived = [
+        {"action": "sandbox.egress", "only": ["*.example.test"]},
+        {"action": "sandbox.remove"},
+    ]
     office.install(approved_in_advance=waived)
     assert kosa8.api("POST", f"{at}/egress", {"allow": ["a.example.test"]})[0] == 200
     assert office.log("sandbox.egress")[-2]["refs"] == {"approved_in_advance": office.serial}
@@ -230,13 +233,17 @@ def test_checkpoints_rules_snapshots_and_images_are_bound_by_identity(office, tm
     kosa8("checkpoint", box)
     approval = office.approve("rewind", box, "-y")
     kosa8("checkpoint", box)
-    refused(kosa8("rewind", box, "-y", "--approval", approval, check=1), "checkpoint", "not the one")
+    refused(
+        kosa8("rewind", box, "-y", "--approval", approval, check=1), "checkpoint", "not the one"
+    )
     office.do("rewind", box, "--to", "cp-1")
 
     rules = tmp_path.parent / "rules.yaml"
     rules.write_text("version: 1\nrules: [{id: a, effect: deny, tool: first}]\n")
     request = office.ask("rules", "set", box, rules)
-    assert kosa8.json("rules", "check", rules)["digest"] in kosa8("approval", "show", request).stdout
+    assert (
+        kosa8.json("rules", "check", rules)["digest"] in kosa8("approval", "show", request).stdout
+    )
     approval = office.grant(request)
     rules.write_text(rules.read_text().replace("first", "second"))
     refused(kosa8("rules", "set", box, rules, "--approval", approval, check=1), "argument 'rules'")

@@ -15,7 +15,7 @@ TOOL = ["pkcs11-tool", "--module", DRIVER, "--token-label", "card", "--pin", PIN
 
 @pytest.fixture(scope="module")
 def card(tmp_path_factory):
-    """The CLI on a home of its own, with two cards. The one called `card` has a key of each type."""
+    """The CLI on a home of its own, with two cards. One, `card`, has a key of each type."""
     folder = tmp_path_factory.mktemp("card")
     (folder / "conf").write_text(f"directories.tokendir = {folder}\n")
     env = {"SOFTHSM2_CONF": str(folder / "conf")}
@@ -24,7 +24,17 @@ def card(tmp_path_factory):
         subprocess.run(argv, env=os.environ | env, check=True, capture_output=True)
 
     for label in ["card", "blank"]:
-        run("softhsm2-util", "--init-token", "--free", "--label", label, "--pin", PIN, "--so-pin", PIN)
+        run(
+            "softhsm2-util",
+            "--init-token",
+            "--free",
+            "--label",
+            label,
+            "--pin",
+            PIN,
+            "--so-pin",
+            PIN,
+        )
     for number, (name, curve) in enumerate(CURVES.items(), 1):
         tool = [*TOOL, "--keypairgen", "--key-type", curve, "--label", name, "--id", f"0{number}"]
         # As in the signing slot of a PIV card, this key wants the PIN again for each signature.
@@ -32,7 +42,9 @@ def card(tmp_path_factory):
     # Many cards offer a certificate in place of the public key.
     key, certificate = folder / "certified.key", folder / "certified.der"
     request = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]
-    run(*request, "-nodes", "-subj", "/CN=a", "-keyout", key, "-outform", "DER", "-out", certificate)
+    run(
+        *request, "-nodes", "-subj", "/CN=a", "-keyout", key, "-outform", "DER", "-out", certificate
+    )
     for path, kind in [(key, "privkey"), (certificate, "cert")]:
         run(*TOOL, "--write-object", path, "--type", kind, "--label", "certified", "--id", "09")
     cli = Kosa8(env=env | {"KOSA8_KEY_PASSPHRASE": PIN})

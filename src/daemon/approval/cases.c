@@ -138,6 +138,14 @@ static void describe_connection(Step *step)
     describe_joining(step, sandbox ? sandbox : "?", step->request->name, step->request->args);
 }
 
+static void describe_push(Step *step)
+{
+    const char *image = json_get_string(step->request->args, "image");
+    step_add_effect(step, CLASS_ESCALATING, "image.push", one_value(image),
+                    "Upload the image %s to the registry in its name.", image ? image : "?");
+    step_bind(step, "image", image, identify_image);
+}
+
 /* Each has a function, or else a sentence in which %s is the name in the path. */
 static const struct {
     const char *action;
@@ -160,6 +168,8 @@ static const struct {
     { "snapshot.remove", describe_snapshot_remove },
     { "snapshot.export", NULL,
       "Copy the snapshot %s, with all its memory and files, out of kosa8." },
+    { "image.push", describe_push },
+    { "volume.remove", NULL, "Remove the volume %s, with all its files." },
     { "image.remove", NULL, "Remove the image %s." },
     { "system.prune", NULL, "Remove the templates and layers that nothing uses." },
 };

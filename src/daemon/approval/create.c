@@ -65,8 +65,9 @@ static void describe_mounts(Step *step, const json_t *mounts)
         const char *type = json_get_string(mount, "type");
         const char *source = json_get_string(mount, "source");
         if (source && g_strcmp0(type, "volume") == 0)
-            step_add_effect(step, CLASS_CONTAINED, "sandbox.create", NULL, "Give it the volume %s.",
-                            source);
+            step_add_effect(step, CLASS_ESCALATING, "volume.mount", one_value(source),
+                            "Let it read%s the volume %s, which other sandboxes may use.",
+                            json_get_bool(mount, "read_only") ? "" : " and change", source);
         else if (source)
             describe_share(step, source, json_get_bool(mount, "read_only"));
     }

@@ -28,7 +28,7 @@ const json_t *ledger_host(const Ledger *ledger);
 char *ledger_conceal(const Ledger *ledger, const char *text);
 
 /* Checks a hostile record, logs approval.granted and keeps it. Returns its summary. */
-json_t *ledger_grant(Ledger *ledger, const Caller *caller, const json_t *record, GError **error);
+json_t *ledger_grant(Ledger *ledger, const Caller *caller, const json_t *json, GError **error);
 /* Summaries of those that the caller may see: id, requester, expires, actions, unspent, state. */
 json_t *ledger_list(Ledger *ledger, const Caller *caller, GError **error);
 
