@@ -10,6 +10,7 @@
 
 #include "broker/confinement.h"
 #include "broker/flow.h"
+#include "broker/gateway.h"
 #include "broker/governed.h"
 #include "broker/report.h"
 #include "broker/resolve.h"
@@ -70,7 +71,10 @@ static bool hear_daemon(void)
     if (message.type == CONTROL_CAPTURE)
         return link_send(BROKER_LINK_FD, &(LinkMessage){ .type = LINK_CAPTURE, .count = number },
                          message.fd);
-    report_synced(number);
+    if (message.type == CONTROL_GATEWAY)
+        gateway_set_door(fd_steal(&message.fd));
+    else
+        report_synced(number);
     return true;
 }
 

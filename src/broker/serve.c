@@ -1,6 +1,7 @@
 #include "broker/serve.h"
 
 #include "broker/exchange.h"
+#include "broker/gateway.h"
 #include "broker/governed.h"
 #include "broker/host.h"
 #include "broker/report.h"
@@ -359,6 +360,8 @@ static bool serve_next(Conversation *conversation)
     g_autoptr(HttpHead) request = http_read_request(conversation->guest, &error);
     if (!request && !error_is(error, "http.invalid") && !error_is(error, "http.too_large"))
         return false;
+    if (request && conversation->via == VIA_PINHOLE && gateway_is_addressed(request))
+        return gateway_serve(session, conversation->guest, request);
 
     g_autoptr(EgressSettings) settings = state_settings();
     g_auto(Call) call = { .exchange = { session, settings, conversation->guest, request },

@@ -12,5 +12,6 @@ extern const Command policy_command, token_command;
 extern const Command daemon_command, doctor_command;
 extern const Command exec_command, logs_command, cp_command, diff_command, apply_command;
 extern const Command secret_command, egress_command, port_command, detonate_command;
-extern const Command kit_command, approval_command, audit_command, evidence_command, key_command;
+extern const Command kit_command, mcp_command, approval_command, audit_command, evidence_command,
+    key_command;
 extern const Command rules_command;

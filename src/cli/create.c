@@ -67,6 +67,8 @@ bool create_parse(Invocation *call, CreateOptions *o, const Option *own, size_t 
           "Join this network; see `kosa8 network`" },
         { "network-alias", 0, OPTION_LIST, &o->aliases, "NAME",
           "Another name for it in its networks" },
+        { "mcp", 0, OPTION_LIST, &o->network.mcp, "SERVER",
+          "Let it use this MCP server, or kosa8's own tools" },
         { "classification", 0, OPTION_TEXT, &o->classification, "LEVEL",
           "A label that its clones can only raise" },
         { "ttl", 0, OPTION_DURATION, &o->ttl_ms, "TIME",
@@ -181,7 +183,8 @@ static bool add_workspace(json_t *request, const CreateOptions *options, Workspa
 static bool asks_for_network(const CreateOptions *options)
 {
     const NetworkOptions *network = &options->network;
-    return options->kit || network->egress || network->allow[0] || network->secrets[0];
+    return options->kit || network->egress || network->allow[0] || network->secrets[0] ||
+           network->mcp[0] || network->given;
 }
 
 static bool furnish(const CreateOptions *options, const json_t *sandbox, Workspace *copy,

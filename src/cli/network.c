@@ -79,7 +79,7 @@ bool network_options_apply(const NetworkOptions *options, json_t *request, GErro
 {
     static const NetworkOptions none = { 0 };
     options = options ? options : &none;
-    json_t *given = json_object_get(request, "network");
+    const json_t *given = options->given ? options->given : json_object_get(request, "network");
     g_autoptr(json_t) network = json_is_object(given) ? json_deep_copy(given) : json_object();
 
     if (options->egress) {
@@ -91,6 +91,8 @@ bool network_options_apply(const NetworkOptions *options, json_t *request, GErro
     for (const char *const *flag = options->secrets; flag && *flag; flag++)
         if (!add_secret(network, *flag, error))
             return false;
+    if (options->mcp && options->mcp[0])
+        json_object_set_new(network, "mcp", json_from_strings(options->mcp));
     g_auto(GStrv) listed = json_get_strings(network, "allow");
     json_object_del(network, "allow");
     if (!check_variables(network, json_object_get(request, "env"), error) ||

@@ -7,6 +7,8 @@ typedef struct {
     const char *egress;         /* --egress */
     const char *const *allow;   /* each --egress-allow; NULL for none */
     const char *const *secrets; /* each --secret; NULL for none */
+    const char *const *mcp;     /* each --mcp; NULL for none */
+    const json_t *given;        /* a "network" to start from, if there is no kit; or NULL */
 } NetworkOptions;
 
 /* Adds the options (or NULL) to the "network" of a create request, after any kit has. Then expands

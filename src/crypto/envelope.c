@@ -15,6 +15,7 @@ static const char *const purposes[] = {
     [PURPOSE_KIT] = "kit",
     [PURPOSE_EVIDENCE] = "evidence",
     [PURPOSE_AUDIT_CHECKPOINT] = "audit-checkpoint",
+    [PURPOSE_TOOL] = "tool",
 };
 
 /* Built from the verifier's own key and purpose, so an envelope cannot choose its algorithm. The

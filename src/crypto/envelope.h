@@ -18,6 +18,7 @@ typedef enum {
     PURPOSE_KIT,
     PURPOSE_EVIDENCE,
     PURPOSE_AUDIT_CHECKPOINT,
+    PURPOSE_TOOL, /* a pin, or a held call */
 } Purpose;
 
 json_t *envelope_sign(const Key *key, Purpose purpose, const void *payload, size_t size,

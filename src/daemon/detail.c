@@ -9,7 +9,7 @@ static const char *const readable_keys[] = {
     "paths",     "ports",      "revoke",   "since",  "until",          "sandbox",   "secret",
     "snapshot",  "to",         "upstream", "user",   "workdir",        "workspace", "commit",
     "downloads", "kit_digest", "source",   "target", "type",           "sensitive", "sha256",
-    "aliases",   NULL,
+    "mcp",       "aliases",    NULL,
 };
 
 static const char *const result_keys[] = {
@@ -70,7 +70,9 @@ static json_t *describe(const char *key, json_t *value, const Concealer *how)
         return describe_environment(value, how);
     if (json_is_object(value) && g_str_equal(key, "rules"))
         return rules_describe(value);
-    if (json_array_size(value) > 0 && g_str_equal(key, "argv"))
+    if (g_str_equal(key, "arguments") || g_str_equal(key, "headers"))
+        return concealed(value, how);
+    if (json_array_size(value) > 0 && (g_str_equal(key, "argv") || g_str_equal(key, "command")))
         return describe_argv(value, how);
 
     json_t *member;

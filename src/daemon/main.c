@@ -7,6 +7,7 @@
 #include "daemon/access/presence.h"
 #include "daemon/home.h"
 #include "daemon/journal.h"
+#include "daemon/mcp.h"
 #include "daemon/process.h"
 #include "daemon/server.h"
 #include "docker/docker.h"
@@ -62,7 +63,7 @@ static bool start(Daemon *daemon, char **argv, GError **error)
     if (!daemon->service.engine)
         return false;
     daemon->service.gate.approvals = approvals_open(daemon->service.engine, home, audit, error);
-    if (!daemon->service.gate.approvals)
+    if (!daemon->service.gate.approvals || !mcp_start(&daemon->service, error))
         return false;
 
     if (!listen_for_others(daemon, error))

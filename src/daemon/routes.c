@@ -6,8 +6,10 @@
 #include "daemon/containers.h"
 #include "daemon/evidence.h"
 #include "daemon/handlers.h"
+#include "daemon/mcp.h"
 #include "daemon/route.h"
 #include "daemon/secrets.h"
+#include "mcp/gateway/gateway.h"
 #include "sandbox/audit.h"
 #include "sandbox/governance.h"
 #include "sandbox/lan/roster.h"
@@ -156,5 +158,26 @@ const Route api_routes[] = {
     { "DELETE", SNAPSHOT, CLASS_DESTRUCTIVE, "snapshot.remove", snapshot_remove },
     { "POST", SNAPSHOT "/seal", CLASS_CONTAINED, "snapshot.seal", snapshot_seal },
     { "GET", SNAPSHOT "/export", CLASS_ESCALATING, "snapshot.export", .handler = serve_export },
+
+    { "GET", "/v1/mcp/tools", CLASS_READ, NULL, mcp_list_tools, .open = OPEN_TO_AGENTS },
+    { "GET", "/v1/mcp/changes", CLASS_READ, .handler = serve_mcp_changes, .open = OPEN_TO_AGENTS },
+    { "POST", "/v1/mcp/calls", CLASS_CONTAINED, "mcp.call", .handler = serve_mcp_call,
+      .open = OPEN_TO_AGENTS, .upgrades = true },
+    { "GET", "/v1/mcp/servers", CLASS_READ, NULL, mcp_list_servers, .open = OPEN_TO_PEOPLE },
+    { "POST", "/v1/mcp/servers", CLASS_CONTAINED, "mcp.add", mcp_add_server,
+      .open = OPEN_TO_PEOPLE },
+    { "DELETE", "/v1/mcp/servers/{name}", CLASS_CONTAINED, "mcp.remove", mcp_remove_server,
+      .open = OPEN_TO_PEOPLE },
+    { "GET", "/v1/mcp/servers/{name}/pins", CLASS_READ, NULL, mcp_show_pins,
+      .open = OPEN_TO_PEOPLE },
+    { "POST", "/v1/mcp/servers/{name}/pins", CLASS_CONTAINED, "mcp.pin", mcp_accept_pins,
+      .open = OPEN_TO_PEOPLE },
+    { "PUT", "/v1/mcp/agents/{name}", CLASS_CONTAINED, "mcp.agent", mcp_set_agent,
+      .open = OPEN_TO_PEOPLE },
+    { "GET", "/v1/mcp/held", CLASS_READ, NULL, mcp_list_held, .open = OPEN_TO_PEOPLE },
+    { "POST", "/v1/mcp/held/{name}/approve", CLASS_CONTAINED, "mcp.approve", mcp_approve_held,
+      .open = OPEN_TO_PEOPLE },
+    { "DELETE", "/v1/mcp/held/{name}", CLASS_CONTAINED, "mcp.refuse", mcp_refuse_held,
+      .open = OPEN_TO_PEOPLE },
     { 0 },
 };

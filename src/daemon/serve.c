@@ -148,6 +148,11 @@ void service_serve(const Service *service, int fd, Face face)
     presence_uncount_connection(&caller);
 }
 
+void service_serve_delegate(const Delegate *delegate, int fd)
+{
+    serve_caller(delegate->service, &delegate->caller, fd);
+}
+
 typedef struct {
     Delegate delegate;
     int fd;
@@ -156,7 +161,7 @@ typedef struct {
 static void *serve_errand(void *data)
 {
     g_autofree Errand *errand = data;
-    serve_caller(errand->delegate.service, &errand->delegate.caller, errand->fd);
+    service_serve_delegate(&errand->delegate, errand->fd);
     fd_close(&errand->fd);
     return NULL;
 }

@@ -27,5 +27,7 @@ typedef struct {
     Caller caller; /* already admitted */
 } Delegate;
 
+/* As service_serve(), for that caller. */
+void service_serve_delegate(const Delegate *delegate, int fd);
 /* Its calls pass the gate as that caller's own would. Borrows `delegate`. */
 ApiClient service_client(Delegate *delegate);

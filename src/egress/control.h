@@ -18,6 +18,7 @@ typedef enum {
     CONTROL_SECRET,       /* a name, after its 1-byte length, then the value */
     CONTROL_FORGET,       /* every secret but the proxy's */
     CONTROL_CAPTURE,      /* a number, the most bytes to write, and a descriptor for the pcap */
+    CONTROL_GATEWAY,      /* a number, and a descriptor: see daemon/mcp_door.c */
     CONTROL_SYNC,         /* a number */
     /* From the broker. */
     CONTROL_SYNCED, /* that number, once all before it is in force and every event has been sent */

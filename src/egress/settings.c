@@ -8,6 +8,7 @@ static const Field settings_fields[] = {
     { "allow", FIELD_STRINGS },
     { "downloads", FIELD_STRINGS },
     { "routes", FIELD_ARRAY },
+    { "mcp", FIELD_STRINGS },
     { "environment", FIELD_OBJECT },
     { "apt_sources", FIELD_STRING },
     { "ca_certificates", FIELD_STRING },
@@ -105,9 +106,9 @@ static bool parse_policies(EgressSettings *settings, GError **error)
         return false;
 
     if (egress_policy_mode(settings->direct) == EGRESS_FAKENET &&
-        (rules->len || settings->route_count))
+        (rules->len || settings->route_count || egress_settings_use_mcp(settings)))
         return fail(error, "egress.invalid",
-                    "nothing leaves fakenet, so it takes no rules and no secrets\n"
+                    "nothing leaves fakenet, so it takes no rules, secrets or MCP servers\n"
                     "Leave them out, or choose another --egress.");
     return true;
 }
@@ -198,10 +199,16 @@ void egress_settings_unref(EgressSettings *settings)
         g_atomic_rc_box_release_full(settings, clear_settings);
 }
 
+bool egress_settings_use_mcp(const EgressSettings *settings)
+{
+    return json_array_size(json_object_get(settings->json, "mcp")) > 0;
+}
+
 bool egress_settings_sealed(const EgressSettings *settings)
 {
     return egress_policy_mode(settings->upstreams) == EGRESS_DENY &&
-           !egress_policy_rule(settings->upstreams, 0) && settings->route_count == 0;
+           !egress_policy_rule(settings->upstreams, 0) && settings->route_count == 0 &&
+           !egress_settings_use_mcp(settings);
 }
 
 bool egress_settings_need_authority(const EgressSettings *settings)

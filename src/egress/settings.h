@@ -37,6 +37,8 @@ EgressSettings *egress_settings_ref(EgressSettings *settings);
 void egress_settings_unref(EgressSettings *settings);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(EgressSettings, egress_settings_unref)
 
+/* Whether the guest was given any server behind the MCP gateway. */
+bool egress_settings_use_mcp(const EgressSettings *settings);
 /* Whether the guest may reach nothing at all. */
 bool egress_settings_sealed(const EgressSettings *settings);
 /* Whether the broker will end any of the guest's TLS. */

@@ -166,6 +166,8 @@ static bool check_route(const json_t *grant, const json_t *json, GError **error)
 
 bool grant_check_network(const json_t *grant, const json_t *network, GError **error)
 {
+    if (json_array_size(json_object_get(network, "mcp")))
+        return fail(error, DENIED, "an agent cannot give a sandbox MCP servers\nAsk a person.");
     const json_t *routes = json_object_get(network, "routes");
     for (size_t i = 0; i < json_array_size(routes); i++)
         if (!check_route(grant, json_array_get(routes, i), error))

@@ -6,6 +6,7 @@
 #include "sandbox/network/settings.h"
 
 struct Network {
+    char *sandbox;
     NetworkJournal *journal;
     Desk *desk;
     GMutex lock; /* held while talking to helpers, so that all of them hear the same story */
@@ -34,6 +35,7 @@ Network *network_new(const json_t *settings, const char *sandbox, AuditLog *audi
 
     Network *network = g_new0(Network, 1);
     g_mutex_init(&network->lock);
+    network->sandbox = g_strdup(sandbox);
     network->settings = parsed;
     network->desk = desk_new();
     network->secrets = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, unref_secret);
@@ -67,6 +69,7 @@ void network_free(Network *network)
     g_hash_table_unref(network->dropped);
     egress_settings_unref(network->settings);
     g_mutex_clear(&network->lock);
+    g_free(network->sandbox);
     g_free(network);
 }
 
@@ -120,8 +123,8 @@ json_t *network_settings(Network *network)
 
 json_t *network_describe(Network *network)
 {
-    static const char *const shown[] = { "egress", "allow", "downloads",
-                                         "routes", "proxy", "placeholders" };
+    static const char *const shown[] = { "egress", "allow", "downloads",   "routes",
+                                         "mcp",    "proxy", "placeholders" };
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&network->lock);
     json_t *description = json_object(), *route;
     for (size_t i = 0; i < G_N_ELEMENTS(shown); i++) {
@@ -334,6 +337,13 @@ int network_link_lan(const NetworkLink *link)
     return network_helpers_lan(link->helpers);
 }
 
+static int (*door_opener)(const char *sandbox);
+
+void network_set_door_opener(int (*open_door)(const char *sandbox))
+{
+    door_opener = open_door;
+}
+
 bool network_attach(Network *network, NetworkLink *link, GError **error)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&network->lock);
@@ -347,6 +357,11 @@ bool network_attach(Network *network, NetworkLink *link, GError **error)
     network->links = g_slist_prepend(network->links, link);
 
     send_settings(network, link->helpers);
+    auto_fd door = door_opener && egress_settings_use_mcp(network->settings)
+                       ? door_opener(network->sandbox)
+                       : -1;
+    if (door >= 0)
+        network_helpers_send_door(link->helpers, door);
     GHashTableIter each;
     void *name, *value;
     g_hash_table_iter_init(&each, network->secrets);

@@ -71,5 +71,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(NetworkLink, network_link_free)
 /* The daemon's line to its kosa8-net, as egress/lan.h has it. Borrowed. */
 int network_link_lan(const NetworkLink *link);
 
+/* Set once, before any machine starts. `open_door` returns the descriptor by which the broker of
+ * that sandbox reaches the MCP gateway, or -1. It must not wait. */
+void network_set_door_opener(int (*open_door)(const char *sandbox));
+
 /* During a rewind, a network has two links for a moment. It outlives them. */
 MUST_USE bool network_attach(Network *network, NetworkLink *link, GError **error);

@@ -63,6 +63,7 @@ void describe_egress(Step *step, const json_t *network)
                         "Let it send anything to ANY public address.");
     describe_rules(step, network, "allow", "send to and receive from");
     describe_rules(step, network, "downloads", "download from");
+    describe_rules(step, network, "mcp", "call the tools of the MCP servers");
 
     const json_t *proxy = json_object_get(network, "proxy");
     if (json_is_object(proxy))

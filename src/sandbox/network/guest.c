@@ -23,6 +23,9 @@ json_t *network_guest_environment(const EgressSettings *settings)
         json_object_set_new(environment, "REQUESTS_CA_BUNDLE", json_string(BUNDLE_PATH));
         json_object_set_new(environment, "NODE_EXTRA_CA_CERTS", json_string(OWN_CERTIFICATES_PATH));
     }
+    if (egress_settings_use_mcp(settings))
+        json_object_set_new(environment, "KOSA8_MCP_URL",
+                            json_string("http://" ADDRESS_BROKER_TEXT "/mcp"));
     for (size_t i = 0; i < settings->route_count; i++) {
         const EgressRoute *route = &settings->routes[i];
         json_object_set_new(environment, route->placeholder_env, json_string(route->placeholder));

@@ -210,6 +210,11 @@ static bool send_number(NetworkHelpers *helpers, ControlType type, uint32_t numb
            control_send_number(helpers->control, type, number, passed);
 }
 
+void network_helpers_send_door(NetworkHelpers *helpers, int door)
+{
+    end_unless(helpers, send_number(helpers, CONTROL_GATEWAY, 0, door, HELPERS_ANSWER_MS));
+}
+
 void network_helpers_capture(NetworkHelpers *helpers, int fd, uint32_t limit)
 {
     end_unless(helpers, send_number(helpers, CONTROL_CAPTURE, limit, fd, HELPERS_ANSWER_MS));

@@ -28,6 +28,7 @@ int network_helpers_lan(const NetworkHelpers *helpers);
 void network_helpers_send_settings(NetworkHelpers *helpers, const json_t *settings);
 void network_helpers_send_secret(NetworkHelpers *helpers, const char *name, Secret *value);
 void network_helpers_forget_secrets(NetworkHelpers *helpers);
+void network_helpers_send_door(NetworkHelpers *helpers, int door);
 void network_helpers_capture(NetworkHelpers *helpers, int fd, uint32_t limit);
 /* Waits until all that was sent is in force and all reports are in. False if the helpers are gone.
  */

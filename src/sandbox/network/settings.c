@@ -174,14 +174,17 @@ static EgressSettings *complete(json_t *json, const json_t *inherited, GError **
 
 json_t *network_settle_from(const json_t *inherited, const json_t *requested, GError **error)
 {
-    static const Field fields[] = {
-        { "egress", FIELD_STRING }, { "routes", FIELD_ARRAY }, GRANT_FIELDS, { 0 }
-    };
+    static const Field fields[] = { { "egress", FIELD_STRING },
+                                    { "routes", FIELD_ARRAY },
+                                    { "mcp", FIELD_STRINGS },
+                                    GRANT_FIELDS,
+                                    { 0 } };
     if (!json_check_fields(requested, fields, error))
         return NULL;
     g_autoptr(json_t) json = sealed_settings();
     copy_key(json, requested, "egress");
     copy_key(json, requested, "routes");
+    copy_key(json, requested, "mcp");
     if (!add_grants(json, requested, error))
         return NULL;
     g_autoptr(EgressSettings) settings = complete(json, inherited, error);
