@@ -84,3 +84,17 @@ bool secret_check_value(const char *name, Reader value, GError **error)
                         name);
     return true;
 }
+
+Reader secret_strip_layout(Secret *secret, size_t size)
+{
+    Reader rest = reader_of(secret->bytes, MIN(size, secret->size));
+    while (reader_literal(&rest, "\xef\xbb\xbf") || reader_literal(&rest, "\xff\xfe") ||
+           reader_literal(&rest, "\xfe\xff"))
+        continue;
+    size_t kept = 0;
+    /* Zeros are the other half of UTF-16. */
+    for (uint8_t byte; reader_u8(&rest, &byte);)
+        if (byte && !g_ascii_isspace(byte))
+            secret->bytes[kept++] = g_ascii_tolower((char)byte);
+    return reader_of(secret->bytes, kept);
+}

@@ -20,3 +20,7 @@ size_t secret_size(const Secret *secret);
 
 /* Refuses a value that could not travel in an HTTP header. `name` is for the error. */
 MUST_USE bool secret_check_value(const char *name, Reader value, GError **error);
+
+/* For a key in a file that a person saved: drops the byte order mark and all white space from the
+ * first `size` bytes, and lowers their case. It works in place, and so leaves no copy. */
+Reader secret_strip_layout(Secret *secret, size_t size);

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/paths.h"
+#include "base/secret.h"
 #include "cli/client.h"
 #include "cli/commands.h"
 #include "cli/key.h"
@@ -126,6 +127,26 @@ static int open_input(const char *path, GError **error)
     return fd;
 }
 
+/* A copy that comes back from escrow may have other white space, and a byte order mark. */
+static AuditKey *load_audit_key(const char *path, GError **error)
+{
+    auto_fd file = open_input(path, error);
+    g_autoptr(Secret) text = file < 0 ? NULL : secret_new(SECRET_MAX_SIZE, error);
+    if (!text)
+        return NULL;
+    ssize_t size = fd_read_some(file, secret_bytes(text), SECRET_MAX_SIZE, DEADLINE_NEVER);
+    Reader bare = secret_strip_layout(text, (size_t)MAX(size, 0));
+    auto_fd copy = memfd_create("kosa8-audit-key", MFD_CLOEXEC);
+    if (size < 0 || !fd_write_all(copy, bare.at, bare.left, DEADLINE_NEVER) ||
+        !fd_write_all(copy, "\n", 1, DEADLINE_NEVER))
+        return fail_errno_null(error, "cannot read %s", path);
+    AuditKey *key = audit_key_read(copy, NULL);
+    return key ? key
+               : fail_null(error, "audit.damaged",
+                           "%s is not an audit key\nGive a copy of the host's audit/audit.key.",
+                           path);
+}
+
 static bool check_parse(Check *check, Invocation *call, const Option *own, GError **error)
 {
     const Option shared[] = {
@@ -151,11 +172,8 @@ static bool check_open(Check *check, GError **error)
         (check->against_path &&
          !audit_checkpoint_load(check->against_path, NULL, &check->against, error)))
         return false;
-    if (check->audit_key_path) {
-        auto_fd fd = open_input(check->audit_key_path, error);
-        if (fd < 0 || !(check->audit_key = audit_key_read(fd, error)))
-            return false;
-    }
+    if (check->audit_key_path && !(check->audit_key = load_audit_key(check->audit_key_path, error)))
+        return false;
     check->package_fd = open_input(check->call->args[0], error);
     return check->package_fd >= 0;
 }

@@ -120,7 +120,9 @@ class Verifier:
         leaves = [hashlib.sha256(b"\0" + line).digest() for line in self.lines]
         before = outside[: first - 1 - tree.size]
         for entry, leaf in zip(self.entries, leaves[: len(earlier)], strict=False):
-            require(tree.size < entry["seq"] and before[entry["seq"] - 1 - tree.size] == leaf, "leaf")
+            require(
+                tree.size < entry["seq"] and before[entry["seq"] - 1 - tree.size] == leaf, "leaf"
+            )
         roots = {tree.size: tree.root()}
         for leaf in before + leaves[len(earlier) :] + outside[len(before) :]:
             tree.add_hash(leaf)
@@ -203,7 +205,9 @@ class Verifier:
             elif entry["status"] == "intent":
                 intents.add(entry["seq"])
                 if "approval" in refs and not 0 < refs["consumed"] <= self.retired:
-                    require(unused.pop(refs["consumed"]) == (refs["approval"], entry["action"]), "use")
+                    require(
+                        unused.pop(refs["consumed"]) == (refs["approval"], entry["action"]), "use"
+                    )
             elif refs.get("intent", 0) >= self.manifest["first"]:
                 require(refs["intent"] in intents, "intent")
 
@@ -220,7 +224,9 @@ class Verifier:
         files, current = self.files, self.manifest.get("policy")
         checkpoint_key = key_id(files["key-checkpoint.pub"].decode())
         require(key_id(self.checkpoint["public_key"]) == checkpoint_key, "checkpoint")
-        require(all(each == key_id(files["key-seal.pub"].decode()) for each in self.seal_keys), "seal")
+        require(
+            all(each == key_id(files["key-seal.pub"].decode()) for each in self.seal_keys), "seal"
+        )
         require(self.roots.get(current) == self.manifest.get("trust_root"), "root")
         policy = self.policies.get(current, {})
         wanted = [email.lower() for email in policy.get("evidence", {}).get("signers", [])]

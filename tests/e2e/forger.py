@@ -37,7 +37,7 @@ def spell(entry):
 
 
 class Forgery:
-    """Change `entries`, `files` or `manifest`, then call finish(). It needs a whole log's package."""
+    """Change `entries`, `files` or `manifest`, then call finish(). For a whole log alone."""
 
     def __init__(self, data, audit_key):
         self.files = {name: each for name, each in unpack(data).items() if "signer" not in name}
@@ -76,4 +76,6 @@ class Forgery:
         listed = {name: sha256(data) for name, data in self.files.items() if name not in UNLISTED}
         manifest = canonical(self.manifest | {"files": listed})
         signature = canonical(sign("evidence", manifest))
-        return pack((self.files | {"manifest.json": manifest, "manifest.host.sig": signature}).items())
+        return pack(
+            (self.files | {"manifest.json": manifest, "manifest.host.sig": signature}).items()
+        )

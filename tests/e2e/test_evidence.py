@@ -5,6 +5,7 @@ import json
 import pytest
 from approvers import Office
 from evidence_verifier import Verifier, unpack
+from harness import wait_until
 from machines import fork
 
 
@@ -86,6 +87,24 @@ def test_nothing_is_exported_from_an_empty_scope_or_a_damaged_log(empty_kosa8, t
         log.write(b"D")
     assert "audit.damaged" in kosa8("evidence", "export", "-o", package, check=1).stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_a_package_begins_at_the_retention_anchor(empty_kosa8, tmp_path):
+    kosa8, package, kept = empty_kosa8, tmp_path / "package.tar", tmp_path / "checkpoint.json"
+    settings = kosa8.home / "audit.yaml"
+    settings.write_text("segment_size: 4k\nretention: 1s\n")
+    kosa8("system", "spares", 0)
+    kept.write_text(kosa8("audit", "checkpoint").stdout)
+    for _ in range(12):
+        kosa8.api("POST", "/v1/sandboxes/absent/stop")
+    wait_until(lambda: kosa8.json("audit", "verify")["retired"] > 10)
+    settings.write_text("segment_size: 4k\n")
+    kosa8("daemon", "stop")
+    kosa8("evidence", "export", "-o", package)
+    retired = kosa8.json("audit", "verify")["retired"]
+    assert entries_of(package)[0]["seq"] == retired + 1
+    assert verify(kosa8, package, kosa8.home / "keys/evidence.pub")["ok"]
+    assert verify(kosa8, package, kosa8.home / "keys/evidence.pub", kept)["failed_step"] == 3
 
 
 @pytest.mark.soak

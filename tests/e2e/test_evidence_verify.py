@@ -19,7 +19,9 @@ SAMPLE = ROOT / "tests/fixtures/evidence-v1"
 PACKAGE = (SAMPLE / "package.tar").read_bytes()
 AUDIT_KEY = (SAMPLE / "audit.key").read_bytes()
 TRUST = ["--trust", SAMPLE / "evidence.pub"]
-HOSTILE = "</td></table><script>document.title='x'</script><img src=x onerror=alert(1)>'\"\u202e\x1b%s"
+HOSTILE = (
+    "</td></table><script>document.title='x'</script><img src=x onerror=alert(1)>'\"\u202e\x1b%s"
+)
 
 
 @pytest.fixture
@@ -47,6 +49,12 @@ def test_version_1_verifies_with_both_verifiers(check):
         other = Verifier(PACKAGE, key.read_text(), AUDIT_KEY, json.loads(kept.read_text()))
         assert other.failed_step() is None
     assert check(PACKAGE, *TRUST)["steps"][3]["result"] == "skipped"
+
+
+def test_an_escrowed_audit_key_reads_as_people_save_it(check, tmp_path):
+    for saved in (AUDIT_KEY.strip(), b"\xef\xbb\xbf" + AUDIT_KEY.strip() + b" \r\n\r\n"):
+        (tmp_path / "key").write_bytes(saved)
+        assert check(PACKAGE, *TRUST, "--audit-key", "key")["steps"][3]["result"] == "passed"
 
 
 def test_trust_must_be_given_or_waived(check, empty_kosa8):
@@ -110,7 +118,10 @@ HOSTILE_ARCHIVES = {
     "many": (lambda: pack((str(number), b"") for number in range(1025)), "1024 files"),
     "huge log": (lambda: claiming("audit.jsonl", 2 << 30), "1 GiB"),
     "huge manifest": (lambda: claiming("manifest.json", 5 << 20), "4 MiB"),
-    "deep": (lambda: pack((unpack(PACKAGE) | {"manifest.host.sig": b"[" * 10**6}).items()), "step 1"),
+    "deep": (
+        lambda: pack((unpack(PACKAGE) | {"manifest.host.sig": b"[" * 10**6}).items()),
+        "step 1",
+    ),
 }
 
 
@@ -118,7 +129,9 @@ HOSTILE_ARCHIVES = {
 def test_a_hostile_archive_is_refused_and_writes_nothing(check, tmp_path, name):
     make, words = HOSTILE_ARCHIVES[name]
     assert words in check(make(), "--no-trust")["error"]["message"]
-    Kosa8(tmp_path / "no-home")("evidence", "report", "package", "-o", "page", cwd=tmp_path, check=1)
+    Kosa8(tmp_path / "no-home")(
+        "evidence", "report", "package", "-o", "page", cwd=tmp_path, check=1
+    )
     assert [path.name for path in tmp_path.iterdir()] == ["package"]
     assert not (tmp_path.parent / "escaped").exists()
 
@@ -162,7 +175,7 @@ def detail(action, /, **changes):
     return lambda forged: forged.find(action)["detail"].update(changes)
 
 
-# Each is the step that must fail, and a change to the entries or, after they are chained, the files.
+# Each is the step that must fail, and a change to the entries or, once chained, to the files.
 FORGERIES = {
     "no key": (4, lambda f: setattr(f, "secret", bytes(32)), None),
     "dropped line": (3, None, drop_a_line),
@@ -180,17 +193,29 @@ FORGERIES = {
     "another request": (6, another_request, None),
     "another ID": (6, lambda f: f.find("approval.granted").update(target="0" * 64), None),
     "other names": (6, detail("approval.consumed", approvers=["me@example.test"]), None),
-    "policy": (6, None, lambda f: edit_file(f, policy_name(f), b'destructive\\": 2', b'destructive\\": 1')),
+    "policy": (
+        6,
+        None,
+        lambda f: edit_file(f, policy_name(f), b'destructive\\": 2', b'destructive\\": 1'),
+    ),
     "no policy": (6, None, lambda f: f.files.pop(policy_name(f))),
     "no grant": (7, lambda f: f.find("approval.granted").update(action="daemon.start"), None),
     "replay": (7, lambda f: f.entries.append(copy.deepcopy(f.find("approval.consumed"))), None),
     "reuse": (7, lambda f: f.entries.append(copy.deepcopy(approved_intent(f))), None),
-    "late": (7, lambda f: f.find("approval.consumed").update(time="2099-01-01T00:00:00.000000Z"), None),
+    "late": (
+        7,
+        lambda f: f.find("approval.consumed").update(time="2099-01-01T00:00:00.000000Z"),
+        None,
+    ),
     "other step": (7, detail("approval.consumed", action="snapshot.remove"), None),
     "other action": (7, lambda f: approved_intent(f).update(action="snapshot.remove"), None),
     "no intent": (7, lambda f: f.find("sandbox.fork", "intent").update(status="ok"), None),
     "seal key": (8, seal_with_another_key, None),
-    "checkpoint key": (8, None, lambda f: f.files.update({"key-checkpoint.pub": f.files["key-seal.pub"]})),
+    "checkpoint key": (
+        8,
+        None,
+        lambda f: f.files.update({"key-checkpoint.pub": f.files["key-seal.pub"]}),
+    ),
     "root": (8, None, lambda f: f.manifest.update(trust_root="0" * 64)),
 }
 
@@ -218,7 +243,9 @@ def test_only_a_kept_checkpoint_exposes_a_rewrite_with_every_key(check):
     assert result["failed_step"] == 3 and "rewritten" in result["error"]["message"]
     del forged.entries[5:]
     forged.chain()
-    assert check(forged.finish(), *flags, "--against", SAMPLE / "checkpoint.json")["failed_step"] == 3
+    assert (
+        check(forged.finish(), *flags, "--against", SAMPLE / "checkpoint.json")["failed_step"] == 3
+    )
 
 
 def test_an_action_with_its_approval_stripped_is_pointed_out(check):
@@ -226,7 +253,9 @@ def test_an_action_with_its_approval_stripped_is_pointed_out(check):
     intent = approved_intent(forged)
     intent["refs"] = {}
     forged.chain()
-    assert any(f"entry {intent['seq']}" in note for note in check(forged.finish(), "--no-trust")["notes"])
+    assert any(
+        f"entry {intent['seq']}" in note for note in check(forged.finish(), "--no-trust")["notes"]
+    )
 
 
 class Page(html.parser.HTMLParser):
@@ -251,7 +280,9 @@ class Page(html.parser.HTMLParser):
 
 def report(tmp_path, data, *flags):
     (tmp_path / "package").write_bytes(data)
-    Kosa8(tmp_path / "no-home")("evidence", "report", "package", "-o", "page.html", *flags, cwd=tmp_path)
+    Kosa8(tmp_path / "no-home")(
+        "evidence", "report", "package", "-o", "page.html", *flags, cwd=tmp_path
+    )
     return tmp_path / "page.html"
 
 
@@ -260,7 +291,10 @@ def hostile_report(tmp_path):
     for entry in forged.entries:
         entry["actor"] = entry["detail"][HOSTILE] = HOSTILE
     forged.find("sandbox.fork")["detail"]["sandboxes"][0]["name"] = HOSTILE
-    forged.entries.append(forged.entries[0] | dict.fromkeys(["action", "target", "status", "time", "actor_kind"], HOSTILE))
+    forged.entries.append(
+        forged.entries[0]
+        | dict.fromkeys(["action", "target", "status", "time", "actor_kind"], HOSTILE)
+    )
     forged.files["host.json"] = canonical(dict.fromkeys(["name", "version", "openssl"], HOSTILE))
     forged.manifest["exporter"] = HOSTILE
     forged.chain()

@@ -50,20 +50,6 @@ static bool make_master(const char *path, GError **error)
            file_replace(path, secret_bytes(text), secret_size(text), error);
 }
 
-/* In place, since the usual reader of text leaves copies. Zeros are the other half of UTF-16. */
-static Reader keep_digits(char *text, size_t size)
-{
-    Writer digits = writer_into(text, size);
-    Reader rest = reader_of(text, size);
-    while (reader_literal(&rest, "\xef\xbb\xbf") || reader_literal(&rest, "\xff\xfe") ||
-           reader_literal(&rest, "\xfe\xff"))
-        continue;
-    for (uint8_t byte; reader_u8(&rest, &byte);)
-        if (byte && !g_ascii_isspace(byte))
-            writer_number(&digits, 1, (uint8_t)g_ascii_tolower((char)byte));
-    return reader_of(text, digits.size);
-}
-
 static Secret *read_master(const char *path, GError **error)
 {
     g_autoptr(Secret) text = secret_new(MASTER_FILE_MAX, error);
@@ -77,7 +63,7 @@ static Secret *read_master(const char *path, GError **error)
                          "cannot read the master key %s: %s\nPut it back, or start the daemon "
                          "with " MASTER_VARIABLE " set to its absolute path.",
                          path, g_strerror(errno));
-    if (!hex_decode(keep_digits(secret_bytes(text), (size_t)size), (uint8_t *)secret_bytes(key),
+    if (!hex_decode(secret_strip_layout(text, (size_t)size), (uint8_t *)secret_bytes(key),
                     CIPHER_KEY_SIZE))
         return fail_null(error, "encryption.damaged",
                          "%s is not a master key\nIt must hold 64 hex digits, as from `openssl "
