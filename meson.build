@@ -27,7 +27,8 @@ add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'c')
 src = include_directories('src')
 libraries = [dependency('threads')]
 foreach name : ['glib-2.0', 'jansson', 'libcrypto', 'libssl', 'libseccomp', 'sqlite3', 'yaml-0.1',
-                'p11-kit-1', 'slirp', 'zlib', 'libpcre2-8', 'libnghttp2', 'libprotobuf-c', 'libcurl']
+                'p11-kit-1', 'slirp', 'zlib', 'libpcre2-8', 'libnghttp2', 'libprotobuf-c', 'libcurl',
+                'libarchive']
   libraries += dependency(name, include_type: 'system')
 endforeach
 
@@ -55,7 +56,7 @@ kosa8 = declare_dependency(link_with: archive, include_directories: src, depende
 fs = import('fs')
 built = [archive]
 programs = {'cli': 'kosa8', 'daemon': 'kosa8d', 'net': 'kosa8-net', 'broker': 'kosa8-broker',
-            'hook': 'kosa8-hook', 'forward': 'kosa8-forward',
+            'hook': 'kosa8-hook', 'imager': 'kosa8-image', 'forward': 'kosa8-forward',
             'switch': 'kosa8-switch'}
 foreach folder, name : programs
   if fs.exists('src' / folder / 'main.c')

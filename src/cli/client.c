@@ -21,7 +21,7 @@ static void show_notice(void *unused, const char *notice)
 }
 
 /* An empty token is refused, not left out: the script that failed to set it meant to have one. */
-static bool prepare(ApiClient *ret, const char *method, const char *path, const json_t *args,
+bool client_prepare(ApiClient *ret, const char *method, const char *path, const json_t *args,
                     GError **error)
 {
     const char *token = client_token();
@@ -33,7 +33,7 @@ static bool prepare(ApiClient *ret, const char *method, const char *path, const 
 json_t *client_call(const char *method, const char *path, const json_t *args, GError **error)
 {
     ApiClient client;
-    if (!prepare(&client, method, path, args, error))
+    if (!client_prepare(&client, method, path, args, error))
         return NULL;
     return api_call(&client, method, path, args, error);
 }
@@ -50,7 +50,7 @@ json_t *client_send_bytes(const char *method, const char *path, const void *byte
                           GError **error)
 {
     ApiClient client;
-    if (!prepare(&client, method, path, NULL, error))
+    if (!client_prepare(&client, method, path, NULL, error))
         return NULL;
     return api_send_bytes(&client, method, path, bytes, size, error);
 }
@@ -66,7 +66,7 @@ static ssize_t read_file(void *fd, void *bytes, size_t capacity, GError **error)
 json_t *client_send_file(const char *method, const char *path, int fd, GError **error)
 {
     ApiClient client;
-    if (!prepare(&client, method, path, NULL, error))
+    if (!client_prepare(&client, method, path, NULL, error))
         return NULL;
     return api_send_stream(&client, method, path, read_file, &fd, error);
 }
@@ -74,7 +74,7 @@ json_t *client_send_file(const char *method, const char *path, int fd, GError **
 GBytes *client_fetch_bytes(const char *path, const json_t *args, size_t max_size, GError **error)
 {
     ApiClient client;
-    if (!prepare(&client, "GET", path, args, error))
+    if (!client_prepare(&client, "GET", path, args, error))
         return NULL;
     return api_fetch_bytes(&client, path, args, max_size, error);
 }
@@ -89,20 +89,28 @@ bool client_fetch_stream(const char *path, const json_t *args, ApiSink *sink, vo
                          GError **error)
 {
     ApiClient client;
-    if (!prepare(&client, "GET", path, args, error))
+    if (!client_prepare(&client, "GET", path, args, error))
         return false;
     return api_fetch_stream(&client, "GET", path, args, sink, context, error);
 }
 
 bool client_fetch_file(const char *path, const json_t *args, int fd, GError **error)
 {
-    return client_fetch_stream(path, args, write_file, &fd, error);
+    return client_fetch_file_by("GET", path, args, fd, error);
+}
+
+bool client_fetch_file_by(const char *method, const char *path, const json_t *args, int fd,
+                          GError **error)
+{
+    ApiClient client;
+    return client_prepare(&client, method, path, args, error) &&
+           api_fetch_stream(&client, method, path, args, write_file, &fd, error);
 }
 
 int client_upgrade(const char *path, const json_t *args, GError **error)
 {
     ApiClient client;
-    if (!prepare(&client, "POST", path, args, error))
+    if (!client_prepare(&client, "POST", path, args, error))
         return -1;
     return api_upgrade(&client, path, args, error);
 }

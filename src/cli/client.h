@@ -21,6 +21,8 @@ json_t *client_send_file(const char *method, const char *path, int fd, GError **
 /* GETs a raw body. `args` may be NULL. The second streams it to `fd`. */
 GBytes *client_fetch_bytes(const char *path, const json_t *args, size_t max_size, GError **error);
 MUST_USE bool client_fetch_file(const char *path, const json_t *args, int fd, GError **error);
+MUST_USE bool client_fetch_file_by(const char *method, const char *path, const json_t *args, int fd,
+                                   GError **error);
 MUST_USE bool client_fetch_stream(const char *path, const json_t *args, ApiSink *sink,
                                   void *context, GError **error);
 
@@ -30,3 +32,7 @@ int client_upgrade(const char *path, const json_t *args, GError **error);
 
 /* $KOSA8_TOKEN, which makes every call an agent's; or NULL. */
 const char *client_token(void);
+
+/* For one call that none of the above can make. */
+MUST_USE bool client_prepare(ApiClient *ret, const char *method, const char *path,
+                             const json_t *args, GError **error);

@@ -15,3 +15,4 @@ extern const Command secret_command, egress_command, port_command, detonate_comm
 extern const Command kit_command, mcp_command, approval_command, audit_command, evidence_command,
     key_command;
 extern const Command rules_command;
+extern const Command volume_command, pull_inside_command, run_inside_command;

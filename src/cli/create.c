@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "cli/approval.h"
 #include "cli/commands.h"
+#include "cli/image/volume.h"
 #include "cli/networks.h"
 #include "cli/port.h"
 #include "cli/print.h"
@@ -49,6 +50,8 @@ bool create_parse(Invocation *call, CreateOptions *o, const Option *own, size_t 
         { "label", 'l', OPTION_LIST, &o->labels, "KEY=VALUE", "Tag it, for your own scripts" },
         { "publish", 'p', OPTION_LIST, &o->ports, "HOST:GUEST",
           "Reach a guest port on this host's loopback" },
+        { "volume", 'v', OPTION_LIST, &o->volumes, "SOURCE:TARGET[:ro|rw]",
+          "Mount a named volume, or a host path that the daemon allows" },
         { "workspace", 0, OPTION_TEXT, &o->workspace, "DIR", "The folder to copy to /workspace" },
         { "no-workspace", 0, OPTION_FLAG, &o->no_workspace, NULL, "Copy no folder" },
         { "live", 0, OPTION_FLAG, &o->live, NULL,
@@ -159,6 +162,7 @@ static json_t *new_request(const CreateOptions *options, GError **error)
         !rules_add_to_request(request, options->rules, error) ||
         !add_variables(request, options, error) || !add_labels(request, options, error) ||
         !add_ports(request, options, error) ||
+        !volume_options_apply(options->volumes, request, error) ||
         !networks_add_to_request(request, options->networks, options->aliases, error))
         return NULL;
     return g_steal_pointer(&request);

@@ -10,7 +10,8 @@ typedef struct {
     uint64_t cpus, memory, disk;
     int64_t ttl_ms;
     bool fresh_boot, disk_only, encrypt;
-    const char *const *variables, *const *variable_files, *const *ports, *const *labels;
+    const char *const *variables, *const *variable_files, *const *ports, *const *volumes,
+                                                                             *const *labels;
     const char *workspace;
     bool no_workspace, live;
     const char *const *copy, *const *exclude;

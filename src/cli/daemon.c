@@ -8,6 +8,7 @@
 #include "base/paths.h"
 #include "cli/client.h"
 #include "cli/commands.h"
+#include "cli/image/volume.h"
 #include "cli/launch.h"
 #include "cli/print.h"
 #include "http/shared_socket.h"
@@ -83,13 +84,17 @@ static bool ask_to_listen(const char *address, GError **error)
 static bool run_start(Invocation *call, GError **error)
 {
     const char *address = NULL;
+    const char *const *folders;
     const Option options[] = {
+        { "allow-mount", 0, OPTION_LIST, &folders, "DIR[:rw]",
+          "Let sandboxes mount what is in DIR; read-only without :rw" },
         { "listen", 0, OPTION_TEXT, &address, "unix://PATH",
           "Also serve the policy's people there, as a shared server" },
         { 0 },
     };
     return command_parse(call, options, 0, 0, error) &&
-           (!address || ask_to_listen(address, error)) && show_status(call, true, error);
+           (!address || ask_to_listen(address, error)) &&
+           (!folders[0] || volume_allow_mounts(folders, error)) && show_status(call, true, error);
 }
 
 static bool run_status(Invocation *call, GError **error)

@@ -1,7 +1,10 @@
 #include "cli/report.h"
 
+#include <unistd.h>
+
 #include "cli/approval.h"
 #include "cli/client.h"
+#include "cli/output.h"
 #include "cli/print.h"
 
 bool args_set_text(json_t *args, const char *key, const char *text, GError **error)
@@ -102,4 +105,39 @@ bool report_removals(Invocation *call, NamedAction *action, const char *force_he
     args_set_flag(args, "wipe", wipe);
     act_on_each(call, action, args);
     return true;
+}
+
+bool report_inspection(Invocation *call, const char *path_format, GError **error)
+{
+    if (!command_parse(call, NULL, 1, 1, error))
+        return false;
+    g_autofree char *path = client_path(path_format, call->args[0]);
+    g_autoptr(json_t) result = client_call("GET", path, NULL, error);
+    if (result)
+        print_json(result);
+    return result != NULL;
+}
+
+typedef struct {
+    const char *method, *route;
+    const json_t *args;
+} Download;
+
+static bool download_to(int fd, void *context, GError **error)
+{
+    const Download *download = context;
+    return client_fetch_file_by(download->method, download->route, download->args, fd, error);
+}
+
+bool report_download(const Invocation *call, const char *method, const char *route,
+                     const json_t *args, const char *output, GError **error)
+{
+    Download download = { method, route, args };
+    if (approval_is_rehearsal())
+        return download_to(-1, &download, error);
+    if (output && !g_str_equal(output, "-"))
+        return output_to_path(output, download_to, &download, error);
+    if (isatty(STDOUT_FILENO))
+        return command_misused(call, error, "an archive is not for a terminal; give -o FILE");
+    return download_to(STDOUT_FILENO, &download, error);
 }

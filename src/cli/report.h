@@ -33,3 +33,9 @@ MUST_USE bool report_each(Invocation *call, NamedAction *action, const Option *f
 /* The same, with --force and --wipe. */
 MUST_USE bool report_removals(Invocation *call, NamedAction *action, const char *force_help,
                               GError **error);
+
+/* Parses one name, GETs `path_format` with it, and prints the JSON. */
+MUST_USE bool report_inspection(Invocation *call, const char *path_format, GError **error);
+/* Writes a raw answer to the file `output`, or to standard output if that is NULL or "-". */
+MUST_USE bool report_download(const Invocation *call, const char *method, const char *route,
+                              const json_t *args, const char *output, GError **error);

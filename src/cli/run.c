@@ -47,11 +47,30 @@ static void choose_terminal(SessionCommand *command, bool wants_input, bool conv
     command->no_input = isatty(STDIN_FILENO) && !wants_input && !command->tty && !converses;
 }
 
+/* As Docker does: the words given take the place of an image's command, and not of its entrypoint.
+ */
+static char **image_argv(const json_t *sandbox, const char *entrypoint, const char *const *given)
+{
+    const json_t *settings = json_object_get(sandbox, "image_config");
+    g_auto(GStrv) own_entrypoint = json_get_strings(settings, "Entrypoint");
+    g_auto(GStrv) own_command = json_get_strings(settings, "Cmd");
+    g_autoptr(GStrvBuilder) argv = g_strv_builder_new();
+    if (!entrypoint)
+        g_strv_builder_addv(argv, (const char **)own_entrypoint);
+    else if (*entrypoint)
+        g_strv_builder_add(argv, entrypoint);
+    g_strv_builder_addv(argv,
+                        given[0] || entrypoint ? (const char **)given : (const char **)own_command);
+    return g_strv_builder_end(argv);
+}
+
 static bool run_run(Invocation *call, GError **error)
 {
     SessionCommand command = { .log = true };
     bool wants_input = false, remove = false;
+    const char *entrypoint = NULL;
     const Option own[] = {
+        { "entrypoint", 0, OPTION_TEXT, &entrypoint, "PROGRAM", "In place of the image's own" },
         { "detach", 'd', OPTION_FLAG, &command.detach, NULL,
           "Print the name, and leave it running" },
         { "interactive", 'i', OPTION_FLAG, &wants_input, NULL,
@@ -61,7 +80,8 @@ static bool run_run(Invocation *call, GError **error)
           "Remove it afterwards, unless it has unapplied work" },
         { "timeout", 0, OPTION_DURATION, &command.timeout_ms, "TIME",
           "End the command then, with status 124" },
-        { "user", 'u', OPTION_TEXT, &command.user, "USER", "Run as this user (default: agent)" },
+        { "user", 'u', OPTION_TEXT, &command.user, "USER",
+          "Run as this user (default: the image's)" },
         { "workdir", 'w', OPTION_TEXT, &command.workdir, "DIR", "Run in this folder of the guest" },
         { 0 },
     };
@@ -81,7 +101,7 @@ static bool run_run(Invocation *call, GError **error)
         return false;
     const char *name = json_get_string(sandbox, "name");
     g_auto(GStrv) argv =
-        kit ? kit_argv(kit, call->guest_argv) : g_strdupv((char **)call->guest_argv);
+        kit ? kit_argv(kit, call->guest_argv) : image_argv(sandbox, entrypoint, call->guest_argv);
     command.argv = argv[0] ? (const char *const *)argv : default_shell;
     choose_terminal(&command, wants_input, !call->guest_argv[0]);
     bool ran =

@@ -7,6 +7,7 @@ typedef struct {
     const char *const *argv;
     const json_t *env; /* an object of strings, or NULL */
     const char *user, *workdir;
+    const char *image; /* one that was pulled into the sandbox, to run in; or NULL */
     bool tty;
     bool no_input; /* leaves our standard input unread */
     bool detach;

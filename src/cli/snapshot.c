@@ -7,7 +7,6 @@
 #include "cli/client.h"
 #include "cli/commands.h"
 #include "cli/network.h"
-#include "cli/output.h"
 #include "cli/print.h"
 #include "cli/report.h"
 
@@ -158,11 +157,6 @@ static bool run_seal(Invocation *call, GError **error)
     return report_each(call, seal_one, NULL, NULL, error);
 }
 
-static bool fetch_export(int fd, void *route, GError **error)
-{
-    return client_fetch_file(route, NULL, fd, error);
-}
-
 static bool run_export(Invocation *call, GError **error)
 {
     const char *output = NULL;
@@ -174,13 +168,7 @@ static bool run_export(Invocation *call, GError **error)
     if (!command_parse(call, options, 1, 1, error))
         return false;
     g_autofree char *route = client_path("/v1/snapshots/%s/export", call->args[0]);
-    if (approval_is_rehearsal())
-        return client_fetch_file(route, NULL, -1, error);
-    if (output && !g_str_equal(output, "-"))
-        return output_to_path(output, fetch_export, route, error);
-    if (isatty(STDOUT_FILENO))
-        return command_misused(call, error, "a snapshot is not for a terminal; give -o FILE");
-    return client_fetch_file(route, NULL, STDOUT_FILENO, error);
+    return report_download(call, "GET", route, NULL, output, error);
 }
 
 static bool run_import(Invocation *call, GError **error)

@@ -1,57 +1,9 @@
-/* system.c - what kosa8 holds on this host: images, disk space and warm spares. */
+/* system.c - what kosa8 holds on this host: disk space and warm spares. */
 #include "base/text.h"
 #include "cli/client.h"
 #include "cli/commands.h"
 #include "cli/print.h"
 #include "cli/report.h"
-
-#define SHORT_DIGEST_LENGTH ((int)sizeof "sha256:0123456789ab" - 1)
-
-static Table *new_image_table(void)
-{
-    return table_new("NAME", "DIGEST", "SIZE", "BUILT IN", NULL);
-}
-
-static void add_image_row(Table *table, const json_t *image)
-{
-    const char *digest = json_get_string(image, "digest");
-    table_add(table, json_get_string(image, "name"));
-    table_add_format(table, "%.*s", SHORT_DIGEST_LENGTH, digest ? digest : "");
-    table_add_size(table, json_get_integer(image, "size", -1));
-    table_add(table, json_get_bool(image, "built_in") ? "yes" : "no");
-}
-
-static bool run_image_ls(Invocation *call, GError **error)
-{
-    const Listing listing = { "images", "name", new_image_table, add_image_row };
-    return report_listing(call, "/v1/images", 0, &listing, error);
-}
-
-static json_t *remove_image(const char *name, const json_t *args, GError **error)
-{
-    g_autofree char *path = client_path("/v1/images/%s", name);
-    return client_call("DELETE", path, args, error);
-}
-
-static bool run_image_rm(Invocation *call, GError **error)
-{
-    return report_each(call, remove_image, NULL, NULL, error);
-}
-
-static const Command *const image_subcommands[] = {
-    &(const Command){ "ls", "List the images", "[OPTIONS]", "kosa8 image ls", run_image_ls,
-                      .reports = true },
-    &(const Command){ "rm", "Remove images that kits built", "IMAGE...",
-                      "kosa8 image rm $(kosa8 image ls -q | grep claude)", run_image_rm,
-                      .reports = true, .gated = true },
-    NULL,
-};
-
-const Command image_command = {
-    .name = "image",
-    .summary = "List and remove images",
-    .subcommands = image_subcommands,
-};
 
 static char *size_under(const json_t *result, const char *key)
 {

@@ -4,12 +4,15 @@
 
 /* Names, labels and rules: what an assessor must read to know what was allowed. */
 static const char *const readable_keys[] = {
-    "actions",   "tools",      "address",  "allow",  "classification", "egress",    "from",
-    "header",    "image",      "kit",      "label",  "live",           "methods",   "name",
-    "paths",     "ports",      "revoke",   "since",  "until",          "sandbox",   "secret",
-    "snapshot",  "to",         "upstream", "user",   "workdir",        "workspace", "commit",
-    "downloads", "kit_digest", "source",   "target", "type",           "sensitive", "sha256",
-    "mcp",       "aliases",    NULL,
+    "actions", "tools",     "address",  "allow",     "classification",
+    "egress",  "from",      "header",   "image",     "kit",
+    "label",   "live",      "methods",  "name",      "paths",
+    "ports",   "revoke",    "since",    "until",     "sandbox",
+    "secret",  "snapshot",  "to",       "upstream",  "user",
+    "workdir", "workspace", "commit",   "downloads", "kit_digest",
+    "source",  "target",    "type",     "sensitive", "sha256",
+    "tag",     "images",    "registry", "platform",  "mcp",
+    "aliases", NULL,
 };
 
 static const char *const result_keys[] = {
@@ -17,7 +20,8 @@ static const char *const result_keys[] = {
     "guest",       "host",           "hung_up",       "id",        "image",
     "label",       "name",           "parent",        "reclaimed", "sealed",
     "signal",      "size",           "state",         "status",    "encrypted",
-    "wiped",       "layers_wiped",   "layers_spared", "timed_out", NULL,
+    "wiped",       "layers_wiped",   "layers_spared", "timed_out", "manifest",
+    NULL,
 };
 
 static json_t *concealed(const json_t *value, const Concealer *how)

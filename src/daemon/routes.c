@@ -6,14 +6,17 @@
 #include "daemon/containers.h"
 #include "daemon/evidence.h"
 #include "daemon/handlers.h"
+#include "daemon/images.h"
 #include "daemon/mcp.h"
 #include "daemon/route.h"
 #include "daemon/secrets.h"
 #include "mcp/gateway/gateway.h"
 #include "sandbox/audit.h"
 #include "sandbox/governance.h"
+#include "sandbox/images/operations.h"
 #include "sandbox/lan/roster.h"
 #include "sandbox/main/main.h"
+#include "sandbox/mounts/volumes.h"
 #include "sandbox/network/operations.h"
 #include "sandbox/operations.h"
 #include "sandbox/ports.h"
@@ -22,6 +25,7 @@
 
 #define SANDBOX "/v1/sandboxes/{name}"
 #define NETWORK "/v1/networks/{name}"
+#define IMAGE "/v1/images/{name}"
 #define SNAPSHOT "/v1/snapshots/{name}"
 
 #define STREAM_OF(tool) .handler = serve_exec, .subject = (tool), .upgrades = true
@@ -36,8 +40,34 @@ const Route api_routes[] = {
     { "GET", "/v1/system/df", CLASS_READ, NULL, engine_disk_usage },
     { "POST", "/v1/system/prune", CLASS_DESTRUCTIVE, "system.prune", engine_prune },
     { "PUT", "/v1/system/spares", CLASS_CONTAINED, "system.spares", engine_set_spares },
-    { "GET", "/v1/images", CLASS_READ, NULL, engine_images, .open = OPEN_TO_AGENTS },
-    { "DELETE", "/v1/images/{name}", CLASS_DESTRUCTIVE, "image.remove", engine_remove_image },
+
+    { "GET", "/v1/images", CLASS_READ, NULL, image_list, .open = OPEN_TO_AGENTS },
+    { "GET", IMAGE, CLASS_READ, NULL, image_inspect, .open = OPEN_TO_AGENTS },
+    { "DELETE", IMAGE, CLASS_DESTRUCTIVE, "image.remove", image_remove },
+    { "POST", IMAGE "/tag", CLASS_CONTAINED, "image.tag", image_tag },
+    { "POST", IMAGE "/derive", CLASS_CONTAINED, "image.derive", image_derive },
+    { "POST", "/v1/images/pull", CLASS_CONTAINED, "image.pull", .handler = serve_pull,
+      .open = OPEN_TO_PEOPLE },
+    { "POST", "/v1/images/push", CLASS_ESCALATING, "image.push", .handler = serve_push },
+    { "POST", "/v1/images/login", CLASS_CONTAINED, "image.login", .handler = serve_login,
+      .open = OPEN_TO_PEOPLE },
+    { "POST", "/v1/images/load", CLASS_CONTAINED, "image.load", .handler = serve_load,
+      .raw_body = true },
+    { "POST", "/v1/images/import", CLASS_CONTAINED, "image.import", .handler = serve_image_import,
+      .raw_body = true },
+    { "POST", "/v1/images/save", CLASS_CONTAINED, "image.save", .handler = serve_save },
+    { "POST", SANDBOX "/image", CLASS_CONTAINED, "image.commit", sandbox_commit_layer,
+      .open = OPEN_TO_PEOPLE },
+    { "POST", SANDBOX "/images", CLASS_CONTAINED, "sandbox.pull", sandbox_add_image },
+    { "POST", SANDBOX "/files/changes", CLASS_CONTAINED, "files.changes",
+      FILE_TOOL("changes-list") },
+
+    { "GET", "/v1/volumes", CLASS_READ, NULL, volume_list, .open = OPEN_TO_PEOPLE },
+    { "POST", "/v1/volumes", CLASS_CONTAINED, "volume.create", volume_create,
+      .open = OPEN_TO_PEOPLE },
+    { "GET", "/v1/volumes/{name}", CLASS_READ, NULL, volume_inspect, .open = OPEN_TO_PEOPLE },
+    { "DELETE", "/v1/volumes/{name}", CLASS_DESTRUCTIVE, "volume.remove", volume_remove,
+      .open = OPEN_TO_PEOPLE },
 
     { "GET", "/v1/policy", CLASS_READ, NULL, engine_show_policy, .open = OPEN_TO_PEOPLE },
     { "GET", "/v1/tokens", CLASS_READ, .handler = serve_tokens, .open = OPEN_TO_PEOPLE },

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <ftw.h>
+#include <grp.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -131,6 +132,13 @@ bool account_find(const char *wanted, Account *ret)
     return found;
 }
 
+bool account_become(const Account *account)
+{
+    return (setgroups(account->group_count, account->groups) == 0 && setgid(account->gid) == 0 &&
+            setuid(account->uid) == 0) ||
+           problem_errno("becoming user %u", account->uid);
+}
+
 static uid_t old_owner, new_owner;
 
 static int change_owner(const char *path, const struct stat *status, int kind, struct FTW *place)
@@ -158,9 +166,8 @@ static bool replace_default_id(Reader passwd, uid_t uid)
 bool account_renumber_default(uid_t uid)
 {
     Account account;
-    if (!account_find("", &account))
-        return false;
-    if (account.uid == uid)
+    /* An OCI image has no such user. */
+    if (!account_find(ACCOUNT_DEFAULT_NAME, &account) || account.uid == uid)
         return true;
 
     old_owner = account.uid;

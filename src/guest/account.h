@@ -18,5 +18,7 @@ typedef struct {
 
 /* USER[:GROUP], each a name or a number; "" is the default user. A number needs no entry. */
 bool account_find(const char *wanted, Account *ret);
+/* Takes on its user and groups for good. */
+bool account_become(const Account *account);
 /* Gives the default user, and the files in their home, another ID. */
 bool account_renumber_default(uid_t uid);

@@ -1,6 +1,7 @@
 /* kosa8-guestd - PID 1 of every sandbox. The host trusts it with nothing. */
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/epoll.h>
 #include <sys/reboot.h>
 #include <sys/signalfd.h>
@@ -15,6 +16,7 @@
 #include "guest/loop.h"
 #include "guest/problem.h"
 #include "guest/root.h"
+#include "guest/storage/tools.h"
 #include "guest/workload.h"
 
 static int signal_fd;
@@ -64,8 +66,10 @@ static bool serve(void)
     return control_shut_down();
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    if (argc > 1 && strcmp(argv[1], "image-run") == 0)
+        return storage_run_in_image(argc - 1, &argv[1]);
     if (getpid() != 1) {
         problem("this program is the init process of a sandbox, and runs nowhere else");
         problem_report();

@@ -3,7 +3,6 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <grp.h>
 #include <linux/sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -130,9 +129,8 @@ static bool become_user(const Launch *launch)
     }
     if (setsid() < 0 || ((request->flags & WIRE_RUN_TTY) && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0))
         return problem_errno("starting a session");
-    if (setgroups(account->group_count, account->groups) < 0 || setgid(account->gid) < 0 ||
-        setuid(account->uid) < 0)
-        return problem_errno("becoming user %u", account->uid);
+    if (!account_become(account))
+        return false;
 
     /* Without its default folder, a command starts in the root. */
     const char *base = request->flags & WIRE_RUN_IN_WORKSPACE ? ROOT_WORKSPACE : account->home;

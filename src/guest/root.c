@@ -12,6 +12,7 @@
 #include "guest/boot.h"
 #include "guest/identity.h"
 #include "guest/problem.h"
+#include "guest/storage/folders.h"
 #include "guest/system.h"
 
 /* From <linux/fs.h>, which clashes with <sys/mount.h>. */
@@ -39,13 +40,44 @@ static bool mount_disk(const char *disk, const char *target, const char *type, u
     return system_mount(disk, target, type, flags, options);
 }
 
+/* Any other image keeps its own /run and /workspace, as it would in a container. */
+static bool is_our_image(void)
+{
+    return folder_is_empty("/image" ROOT_WORKSPACE) &&
+           access("/image/home/" ACCOUNT_DEFAULT_NAME, F_OK) == 0;
+}
+
 static bool make_workspace(void)
 {
     const char *path = "/data" ROOT_WORKSPACE;
+    if (!is_our_image() && access(path, F_OK) < 0)
+        return true;
     if (mkdir(path, 0755) == 0 ? chown(path, ACCOUNT_DEFAULT_ID, ACCOUNT_DEFAULT_ID) < 0
                                : errno != EEXIST)
         return problem_errno("making the workspace");
     return system_mount(path, "/root" ROOT_WORKSPACE, NULL, MS_BIND, NULL);
+}
+
+static bool carry_run(void)
+{
+    if (is_our_image())
+        return system_mount("/run", "/root/run", NULL, MS_MOVE, NULL);
+    struct stat status;
+    if (lstat("/root/run", &status) == 0 && !S_ISDIR(status.st_mode))
+        unlink("/root/run");
+    return system_make_folder("/root/run", 0755) &&
+           system_mount(ROOT_OWN_FOLDER, "/root" ROOT_OWN_FOLDER, NULL, MS_BIND, NULL);
+}
+
+/* The descriptor stays open for good. */
+static int keep_reachable(const char *folder, const char *link)
+{
+    int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd >= 0 && symlink(path_of("/proc/1/fd/%d", fd).text, link) == 0)
+        return fd;
+    problem_errno("opening %s", folder);
+    fd_close(&fd);
+    return -1;
 }
 
 /* Moving the mount over / as well makes this a true root: user namespaces refuse a mere chroot. */
@@ -53,8 +85,7 @@ static bool enter_root(void)
 {
     return system_mount("/dev", "/root/dev", NULL, MS_MOVE, NULL) &&
            system_mount("/proc", "/root/proc", NULL, MS_MOVE, NULL) &&
-           system_mount("/sys", "/root/sys", NULL, MS_MOVE, NULL) &&
-           system_mount("/run", "/root/run", NULL, MS_MOVE, NULL) &&
+           system_mount("/sys", "/root/sys", NULL, MS_MOVE, NULL) && carry_run() &&
            ((chdir("/root") == 0 && mount(".", "/", NULL, MS_MOVE, NULL) == 0 && chroot(".") == 0 &&
              chdir("/") == 0) ||
             problem_errno("entering the new root"));
@@ -67,9 +98,9 @@ bool root_mount(void)
     if (!mount_disk(image_disk, "/image", "squashfs", MS_RDONLY, NULL) ||
         !mount_disk(data_disk, "/data", "ext4", MS_NOATIME, "noinit_itable"))
         return false;
-    data_fd = open("/data", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (data_fd < 0)
-        return problem_errno("opening the data disk");
+    data_fd = keep_reachable("/data", ROOT_DATA);
+    if (data_fd < 0 || keep_reachable("/image", ROOT_IMAGE) < 0)
+        return false;
 
     return system_make_folder("/data/upper", 0755) && system_make_folder("/data/work", 0755) &&
            system_mount("overlay", "/root", "overlay", MS_NOATIME, OVERLAY_OPTIONS) &&
@@ -77,11 +108,16 @@ bool root_mount(void)
            identity_bind_files();
 }
 
+bool root_mount_share_on(const char *folder)
+{
+    return system_mount("share", folder, "9p", MS_NOSUID | MS_NODEV, SHARE_OPTIONS);
+}
+
 /* 9p shows the host's owners and cannot map them, so the default user takes the owner's ID. */
 bool root_mount_share(void)
 {
     struct stat status;
-    if (!system_mount("share", ROOT_WORKSPACE, "9p", MS_NOSUID | MS_NODEV, SHARE_OPTIONS))
+    if (!root_mount_share_on(ROOT_WORKSPACE))
         return false;
     if (stat(ROOT_WORKSPACE, &status) < 0)
         return problem_errno("reading the share");

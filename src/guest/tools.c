@@ -17,6 +17,7 @@
 #include "guest/container/tools.h"
 #include "guest/files/tools.h"
 #include "guest/problem.h"
+#include "guest/storage/tools.h"
 #include "guest/system.h"
 
 #define BUFFER_SIZE 65536
@@ -157,5 +158,6 @@ int tools_run(int argc, char **argv)
     ContainerTool *tool = container_tool_named(argv[0]);
     if (tool)
         return status_of(tool(argc, argv));
-    return files_tool_main(argc, argv);
+    int status = storage_tool_run(argc, argv);
+    return status >= 0 ? status : files_tool_main(argc, argv);
 }

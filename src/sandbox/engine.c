@@ -8,6 +8,7 @@
 #include "sandbox/lan/roster.h"
 #include "sandbox/lifecycle/housekeeper.h"
 #include "sandbox/lifecycle/power.h"
+#include "sandbox/mounts/volumes.h"
 
 static int compare_names(const void *a, const void *b, void *unused)
 {
@@ -98,7 +99,8 @@ Engine *engine_open(const char *home, AuditLog *audit, GError **error)
     if (!engine.depot || !governance_open(&engine, error))
         return NULL;
     engine.images = images_open(engine.depot, error);
-    engine.templates = engine.images ? templates_open(engine.depot, error) : NULL;
+    engine.volumes = engine.images ? volumes_open(engine.depot, error) : NULL;
+    engine.templates = engine.volumes ? templates_open(engine.depot, error) : NULL;
     if (!engine.templates || !load_all(&engine, SANDBOX_KIND, load_sandbox, error) ||
         !load_all(&engine, SNAPSHOT_KIND, load_snapshot, error))
         return NULL;

@@ -1,6 +1,7 @@
 #include "sandbox/exec.h"
 
 #include "sandbox/exec_relay.h"
+#include "sandbox/images/settings.h"
 
 #define DEFAULT_ROWS 24
 #define DEFAULT_COLUMNS 80
@@ -12,10 +13,19 @@ struct Exec {
 };
 
 static const Field command_fields[] = {
-    { "argv", FIELD_STRINGS, true }, { "env", FIELD_OBJECT },    { "user", FIELD_STRING },
-    { "workdir", FIELD_STRING },     { "tty", FIELD_BOOLEAN },   { "rows", FIELD_INTEGER },
-    { "columns", FIELD_INTEGER },    { "stdin", FIELD_BOOLEAN }, { "detach", FIELD_BOOLEAN },
-    { "timeout_ms", FIELD_INTEGER }, { "log", FIELD_BOOLEAN },   { 0 },
+    { "argv", FIELD_STRINGS, true },
+    { "env", FIELD_OBJECT },
+    { "user", FIELD_STRING },
+    { "workdir", FIELD_STRING },
+    { "tty", FIELD_BOOLEAN },
+    { "rows", FIELD_INTEGER },
+    { "columns", FIELD_INTEGER },
+    { "stdin", FIELD_BOOLEAN },
+    { "detach", FIELD_BOOLEAN },
+    { "timeout_ms", FIELD_INTEGER },
+    { "log", FIELD_BOOLEAN },
+    { "image", FIELD_STRING },
+    { 0 },
 };
 
 static const Field tool_fields[] = { { "args", FIELD_STRINGS }, { "user", FIELD_STRING }, { 0 } };
@@ -65,10 +75,12 @@ static Exec *start(Sandbox *sandbox, ChannelCommand command, GError **error)
     return exec;
 }
 
-Exec *exec_start(Sandbox *sandbox, const json_t *args, GError **error)
+Exec *exec_start(Sandbox *sandbox, const json_t *given, GError **error)
 {
-    if (!json_check_fields(args, command_fields, error) ||
-        !check_range(args, "rows", UINT16_MAX, error) ||
+    g_autoptr(json_t) args = json_check_fields(given, command_fields, error)
+                                 ? settings_complete_exec(sandbox, given, error)
+                                 : NULL;
+    if (!args || !check_range(args, "rows", UINT16_MAX, error) ||
         !check_range(args, "columns", UINT16_MAX, error) ||
         !check_range(args, "timeout_ms", MAX_TIMEOUT_MS, error))
         return NULL;

@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "sandbox/core/state.h"
+#include "sandbox/mounts/volumes.h"
 #include "sandbox/operations.h"
 
 typedef struct {
@@ -126,6 +127,9 @@ json_t *engine_disk_usage(Engine *engine, const char *name, const json_t *args, 
     add_kind(&usage, "images", json_array_size(images), of_images);
     uint64_t needed = count_templates(&usage, templates, records, true);
     count_sandboxes(&usage, engine, records);
+    size_t volume_count;
+    uint64_t of_volumes = count_chain(&usage, volumes_layers(engine->volumes, &volume_count));
+    add_kind(&usage, "volumes", volume_count, of_volumes);
     add_kind(&usage, "snapshots", snapshots->len, count_snapshots(&usage, snapshots));
     uint64_t idle = count_templates(&usage, templates, records, false);
     add_kind(&usage, "templates", templates->len, needed + idle);
@@ -167,31 +171,4 @@ json_t *engine_set_spares(Engine *engine, const char *name, const json_t *args, 
     return spares_resize(engine->spares, (unsigned)count, error)
                ? json_pack("{sI}", "count", (json_int_t)count)
                : NULL;
-}
-
-json_t *engine_images(Engine *engine, const char *name, const json_t *args, GError **error)
-{
-    return json_pack("{so}", "images", images_describe(engine->images));
-}
-
-static bool lacks_files(const Manifest *template, void *files)
-{
-    return !chain_starts_with(template->disk, files);
-}
-
-static bool forget_image(Engine *engine, const char *name, GError **error)
-{
-    g_autoptr(Image) image = images_find(engine->images, name, error);
-    return image && images_remove(engine->images, name, error) &&
-           templates_keep(engine->templates, lacks_files, image->files, error);
-}
-
-json_t *engine_remove_image(Engine *engine, const char *name, const json_t *args, GError **error)
-{
-    if (!forget_image(engine, name, error))
-        return NULL;
-    spares_drop(engine->spares, NULL);
-    ram_cache_trim(engine->depot->ram, 0);
-    engine_collect(engine);
-    return json_pack("{ss}", "name", name);
 }

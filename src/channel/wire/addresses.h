@@ -30,3 +30,7 @@
     {                                                                                              \
         0x52, 0x54, 0x00, 0x6b, 0x38, 0x01                                                         \
     }
+
+#define GUEST_CERTIFICATE_BUNDLE "/etc/ssl/certs/ca-certificates.crt"
+/* From here, update-ca-certificates puts them back whenever it makes the bundle anew. */
+#define GUEST_OWN_CERTIFICATES "/usr/local/share/ca-certificates/kosa8.crt"

@@ -7,6 +7,10 @@
 #define WIRE_MAX_MESSAGE 511
 #define WIRE_SEED_SIZE 64
 
+/* Those of a tool that did not find its volume, and of one that found it mounted. */
+#define WIRE_STATUS_MISSING 3
+#define WIRE_STATUS_IN_USE 4
+
 /* The statuses of a command that never started. */
 #define WIRE_STATUS_FAILED 125
 #define WIRE_STATUS_CANNOT_RUN 126

@@ -200,11 +200,12 @@ static json_t *build_request(const SessionCommand *command, const Run *run, GErr
     if (command->tty && terminal_type() && !json_object_get(env, "TERM"))
         json_object_set_new(env, "TERM", json_string(terminal_type()));
 
-    json_t *request = json_pack(
-        "{so so ss? ss? sb si si sb sb sI sb}", "argv", json_from_strings(command->argv), "env",
-        env, "user", command->user, "workdir", command->workdir, "tty", command->tty, "rows",
-        run->size.rows, "columns", run->size.columns, "stdin", run->reading, "detach",
-        command->detach, "timeout_ms", (json_int_t)command->timeout_ms, "log", command->log);
+    json_t *request =
+        json_pack("{so so ss? ss? sb si si sb sb sI sb ss*}", "argv",
+                  json_from_strings(command->argv), "env", env, "user", command->user, "workdir",
+                  command->workdir, "tty", command->tty, "rows", run->size.rows, "columns",
+                  run->size.columns, "stdin", run->reading, "detach", command->detach, "timeout_ms",
+                  (json_int_t)command->timeout_ms, "log", command->log, "image", command->image);
     return request ? request : fail_null(error, "exec.invalid", "the user or folder is not UTF-8");
 }
 

@@ -3,6 +3,7 @@
 #include "daemon/approval/create.h"
 #include "daemon/approval/words.h"
 #include "govern/approval/advance.h"
+#include "sandbox/mounts/volumes.h"
 
 /* The route's own effect, with the name in its path as the value. */
 #define ADD_OWN_EFFECT(step, class, ...)                                                           \
@@ -181,6 +182,7 @@ static const struct {
     { "/v1/sandboxes/{name}", "sandbox", identify_sandbox },
     { "/v1/snapshots/{name}", "snapshot", identify_snapshot },
     { "/v1/images/{name}", "image", identify_image },
+    { "/v1/volumes/{name}", "volume", identify_volume },
 };
 
 static void describe_by_default(Step *step)

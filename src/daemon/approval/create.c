@@ -69,7 +69,7 @@ static void describe_mounts(Step *step, const json_t *mounts)
                             "Let it read%s the volume %s, which other sandboxes may use.",
                             json_get_bool(mount, "read_only") ? "" : " and change", source);
         else if (source)
-            describe_share(step, source, json_get_bool(mount, "read_only"));
+            describe_share(step, source, !json_is_false(json_object_get(mount, "read_only")));
     }
 }
 

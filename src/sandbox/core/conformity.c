@@ -56,6 +56,11 @@ bool conformity_admit(Engine *engine, json_t *profile, const json_t *network, GE
 {
     const Caller *caller = caller_current();
     profile_mark_owner(profile);
+    const json_t *mounts = json_object_get(profile, "mounts");
+    for (size_t i = 0; i < json_array_size(mounts); i++)
+        if (g_strcmp0(json_get_string(json_array_get(mounts, i), "type"), "bind") == 0 &&
+            !check_share(caller, json_get_string(json_array_get(mounts, i), "source"), error))
+            return false;
     return (!is_agent(caller) || grant_check_network(grant_current(), network, error)) &&
            check_share(caller, json_get_string(profile, "live"), error) &&
            check_policy(engine, profile, network, error);

@@ -3,7 +3,9 @@
 
 #include "base/lock.h"
 #include "base/text.h"
+#include "http/api.h"
 #include "sandbox/core/state.h"
+#include "sandbox/mounts/mounts.h"
 #include "sandbox/operations.h"
 #include "sandbox/rules.h"
 
@@ -38,11 +40,12 @@ json_t *sandbox_describe(Sandbox *sandbox)
                         rules_describe(json_object_get(record->profile, "rules")));
     json_object_set_new(description, "networks",
                         roster_memberships(sandbox->engine->roster, record->id));
+    json_object_set_new(description, "mounts", mounts_describe(record));
     json_object_set_new(description, "main", main_describe(sandbox));
 
-    static const char *const shown[] = { "image",          "env",   "lineage",
-                                         "workspace",      "live",  "kit",
-                                         "classification", "owner", "labels" };
+    static const char *const shown[] = { "image",    "env",          "lineage",        "workspace",
+                                         "live",     "kit",          "classification", "owner",
+                                         "image_id", "image_config", "labels" };
     json_object_set_new(description, "encrypted",
                         json_boolean(json_get_bool(record->profile, "encrypted")));
 
@@ -86,11 +89,11 @@ json_t *engine_status(Engine *engine, const char *name, const json_t *args, GErr
         running += record->state == STATE_RUNNING;
     }
     const Hypervisor *hypervisor = g_atomic_pointer_get(&engine->hypervisor);
-    return json_pack("{ss si ss? ss? si si si si si}", "version", KOSA8_VERSION, "pid", getpid(),
-                     "accelerator", hypervisor ? hypervisor_accelerator(hypervisor) : NULL, "qemu",
-                     hypervisor ? hypervisor->version : NULL, "sandboxes", (int)sandboxes->len,
-                     "running", running, "spares",
-                     (int)spares_ready(engine->spares, SPARES_FOR_CREATE), "rewind_spares",
-                     (int)spares_ready(engine->spares, SPARE_FOR_REWIND), "spares_wanted",
-                     (int)spares_wanted(engine->spares));
+    return json_pack(
+        "{ss si ss? ss? si si si si si ss?}", "version", KOSA8_VERSION, "pid", getpid(),
+        "accelerator", hypervisor ? hypervisor_accelerator(hypervisor) : NULL, "qemu",
+        hypervisor ? hypervisor->version : NULL, "sandboxes", (int)sandboxes->len, "running",
+        running, "spares", (int)spares_ready(engine->spares, SPARES_FOR_CREATE), "rewind_spares",
+        (int)spares_ready(engine->spares, SPARE_FOR_REWIND), "spares_wanted",
+        (int)spares_wanted(engine->spares), "allow_mount", g_getenv(API_ALLOW_MOUNT_VARIABLE));
 }

@@ -2,6 +2,7 @@
 #include "base/lock.h"
 #include "base/text.h"
 #include "govern/approval/pin.h"
+#include "image/oci.h"
 #include "sandbox/core/state.h"
 #include "sandbox/output.h"
 
@@ -100,7 +101,8 @@ bool sandbox_is_visible(Sandbox *sandbox)
 json_t *sandbox_environment(Sandbox *sandbox)
 {
     g_autoptr(Record) record = sandbox_record(sandbox);
-    json_t *variables = network_environment(sandbox->network);
+    json_t *variables = oci_environment(json_object_get(record->profile, "image_config"));
+    json_object_update_new(variables, network_environment(sandbox->network));
     json_object_update_new(variables, json_deep_copy(json_object_get(record->profile, "env")));
     return variables;
 }

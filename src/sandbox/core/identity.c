@@ -20,13 +20,6 @@ static char *snapshot_digest(const Snapshot *snapshot)
     return digest_of(snapshot_to_json(snapshot));
 }
 
-static char *image_digest(const Image *image)
-{
-    return image->files ? digest_of(json_pack("[so]", layer_digest(image->root),
-                                              chain_to_json(image->files)))
-                        : g_strconcat("sha256:", layer_digest(image->root), NULL);
-}
-
 bool snapshot_check_pin(const Snapshot *snapshot, GError **error)
 {
     g_autofree char *digest =
@@ -36,8 +29,7 @@ bool snapshot_check_pin(const Snapshot *snapshot, GError **error)
 
 bool image_check_pin(const Image *image, const char *name, GError **error)
 {
-    g_autofree char *digest = pin_exists("image", name) ? image_digest(image) : NULL;
-    return pin_check("image", name, digest, error);
+    return pin_check("image", name, image->id, error);
 }
 
 char *identify_sandbox(Engine *engine, const char *name, GError **error)
@@ -56,7 +48,7 @@ char *identify_snapshot(Engine *engine, const char *name, GError **error)
 char *identify_image(Engine *engine, const char *name, GError **error)
 {
     g_autoptr(Image) image = images_find(engine->images, name, error);
-    return image ? image_digest(image) : NULL;
+    return image ? g_strdup(image->id) : NULL;
 }
 
 char *identify_folder(Engine *engine, const char *name, GError **error)

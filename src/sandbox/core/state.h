@@ -7,7 +7,7 @@
 #include "audit/keeper.h"
 #include "govern/caller.h"
 #include "govern/governor.h"
-#include "image/image.h"
+#include "image/catalog.h"
 #include "machine/template.h"
 #include "sandbox/core/record.h"
 #include "sandbox/core/spares.h"
@@ -19,6 +19,8 @@
 #define SANDBOX_KIND "sandbox"
 #define SNAPSHOT_KIND "snapshot"
 
+typedef struct Volumes Volumes;
+
 struct Engine {
     char *home;
     AuditLog *audit;
@@ -26,6 +28,7 @@ struct Engine {
     Depot *depot;
     Governor *governor;
     Images *images;
+    Volumes *volumes;
     Templates *templates;
     Admission *admission;
     Spares *spares;

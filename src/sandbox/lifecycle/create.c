@@ -4,11 +4,15 @@
 #include "sandbox/core/at_rest.h"
 #include "sandbox/core/classification.h"
 #include "sandbox/core/conformity.h"
+#include "sandbox/images/keep.h"
+#include "sandbox/images/settings.h"
 #include "sandbox/lifecycle/brood.h"
 #include "sandbox/lifecycle/expiry.h"
 #include "sandbox/lifecycle/idempotency.h"
 #include "sandbox/lifecycle/live.h"
 #include "sandbox/lifecycle/power.h"
+#include "sandbox/mounts/binds.h"
+#include "sandbox/mounts/mounts.h"
 #include "sandbox/operations.h"
 #include "sandbox/rules.h"
 
@@ -45,6 +49,7 @@ static const Field fields[] = {
     { "labels", FIELD_OBJECT },
     { "main", FIELD_OBJECT },
     { "encrypt", FIELD_BOOLEAN },
+    { "mounts", FIELD_ARRAY },
     { "idempotency_key", FIELD_STRING },
     { 0 },
 };
@@ -87,7 +92,8 @@ static HeldSandbox *conceive(Brood *brood, json_t *profile, const json_t *networ
     if (!network || !amend_profile(brood->engine, record->profile, args, error) ||
         !rules_settle(brood->engine, record->profile, given(args, "rules"), error) ||
         !at_rest_settle(brood->engine, record->profile, json_get_bool(args, "encrypt"), error) ||
-        !expiry_read(args, record, error))
+        !expiry_read(args, record, error) ||
+        !mounts_settle(brood->engine, record, given(args, "mounts"), error))
         return NULL;
     const char *name = json_get_string(args, "name");
     g_autofree char *made_up = g_strdup_printf("sandbox-%.8s", record->id);
@@ -120,7 +126,9 @@ static json_t *bring_up(Brood *brood, HeldSandbox *sandbox, const PowerOn *how, 
                               : power_on(sandbox, record, how, error)) ||
         !brood_publish(brood, error))
         return NULL;
-    return sandbox_describe(sandbox);
+    json_t *result = sandbox_describe(sandbox);
+    mounts_add_notices(brood->engine, record, result);
+    return result;
 }
 
 static json_t *first_profile(Engine *engine, const json_t *args, GError **error)
@@ -144,8 +152,9 @@ static Manifest *find_template(HeldSandbox *sandbox, Shape shape, const json_t *
 {
     Engine *engine = sandbox->engine;
     const char *name = json_get_string(sandbox->record->profile, "image");
-    g_autoptr(Image) image = images_find(engine->images, name, error);
-    if (!image || !image_check_pin(image, name, error))
+    g_autoptr(Image) image = image_find_flattened(engine, name, error);
+    if (!image || !image_check_pin(image, name, error) ||
+        !settings_adopt(sandbox->record->profile, image, error))
         return NULL;
     if (image->files && given(args, "disk") && shape.disk != image->disk_size)
         return fail_null(error, "size.invalid",
@@ -176,14 +185,15 @@ static json_t *create_from_image(Brood *brood, const json_t *args, GError **erro
         !admission_check_memory(engine->admission, (MemoryNeed){ 1, shape.memory }, error))
         return NULL;
     g_autoptr(Manifest) template = find_template(sandbox, shape, args, error);
-    PowerOn how = { template, .is_template = !given(args, "live") && !given(args, "fresh_boot") };
+    PowerOn how = { template, .is_template = !given(args, "live") && !given(args, "fresh_boot") &&
+                                             !binds_any(sandbox->record->profile) };
     return template ? bring_up(brood, sandbox, &how, args, error) : NULL;
 }
 
 static bool check_inherited(const json_t *args, GError **error)
 {
-    static const char *const keys[] = { "image",     "cpus", "memory",    "disk",
-                                        "workspace", "live", "fresh_boot" };
+    static const char *const keys[] = { "image",     "cpus", "memory",     "disk",
+                                        "workspace", "live", "fresh_boot", "mounts" };
     for (size_t i = 0; i < G_N_ELEMENTS(keys); i++)
         if (given(args, keys[i]))
             return fail(error, "request.invalid",

@@ -7,7 +7,7 @@
 #include "base/fd.h"
 #include "base/paths.h"
 
-static bool is_within(const char *path, const char *folder)
+bool live_is_within(const char *path, const char *folder)
 {
     size_t length = g_str_equal(folder, "/") ? 0 : strlen(folder);
     return strncmp(path, folder, length) == 0 && (path[length] == '/' || path[length] == '\0');
@@ -16,17 +16,18 @@ static bool is_within(const char *path, const char *folder)
 static bool overlaps(const char *folder, const char *guarded)
 {
     g_autofree char *real = realpath(guarded, NULL);
-    return real && (is_within(real, folder) || is_within(folder, real));
+    return real && (live_is_within(real, folder) || live_is_within(folder, real));
 }
 
-static const char *reason_to_refuse(const char *folder, mode_t mode, const char *home)
+static const char *reason_to_refuse(const char *folder, mode_t mode, bool takes_file,
+                                    const char *home)
 {
     static const char *const of_kernel[] = { "/proc", "/sys" };
     static const char *const sockets[] = { "/run/docker.sock", "/var/run/docker.sock",
                                            "/run/containerd", "/run/podman" };
     if (S_ISSOCK(mode))
         return "it is a socket";
-    if (!S_ISDIR(mode))
+    if (!S_ISDIR(mode) && !(takes_file && S_ISREG(mode)))
         return "it is not a folder";
     if (overlaps(folder, home))
         return "it is, holds or lies in kosa8's state folder";
@@ -37,12 +38,13 @@ static const char *reason_to_refuse(const char *folder, mode_t mode, const char 
         if (overlaps(folder, sockets[i]))
             return "it holds a container engine's socket";
     for (size_t i = 0; i < G_N_ELEMENTS(of_kernel); i++)
-        if (is_within(folder, of_kernel[i]))
+        if (live_is_within(folder, of_kernel[i]))
             return "it belongs to the kernel";
-    return is_within("/dev/null", folder) ? "it holds the host's devices" : NULL;
+    return live_is_within("/dev/null", folder) ? "it holds the host's devices" : NULL;
 }
 
-int live_open(const char *path, const char *home, char **ret_path, GError **error)
+static int open_checked(const char *path, bool takes_file, const char *home, char **ret_path,
+                        GError **error)
 {
     if (!g_path_is_absolute(path)) {
         fail(error, "share.invalid", "cannot share %s\nGive an absolute path.", path);
@@ -57,16 +59,31 @@ int live_open(const char *path, const char *home, char **ret_path, GError **erro
         return -1;
     }
     const char *reason = g_utf8_validate(real, -1, NULL)
-                             ? reason_to_refuse(real, status.st_mode, home)
+                             ? reason_to_refuse(real, status.st_mode, takes_file, home)
                              : "its path is not UTF-8";
     if (reason) {
-        fail(error, "share.denied",
-             "cannot share %s: %s\nShare a project's own folder, or leave out --live to work on a "
-             "copy.",
-             real, reason);
+        fail(error, "share.denied", "cannot share %s: %s\nShare a project's own folder, or %s.",
+             real, reason, takes_file ? "use a volume" : "leave out --live to work on a copy");
         return -1;
     }
     if (ret_path)
         *ret_path = g_steal_pointer(&real);
     return fd_steal(&fd);
+}
+
+int live_open(const char *path, const char *home, char **ret_path, GError **error)
+{
+    return open_checked(path, false, home, ret_path, error);
+}
+
+int live_open_file(const char *path, const char *home, char **ret_path, GError **error)
+{
+    return open_checked(path, true, home, ret_path, error);
+}
+
+bool live_check_unmoved(const char *granted, const char *real, GError **error)
+{
+    return g_str_equal(real, granted) ||
+           fail(error, "share.denied", "cannot share %s: it now leads to %s\nPut the folder back.",
+                granted, real);
 }

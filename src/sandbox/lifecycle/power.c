@@ -10,6 +10,9 @@
 #include "sandbox/core/wipe.h"
 #include "sandbox/events.h"
 #include "sandbox/lifecycle/live.h"
+#include "sandbox/mounts/binds.h"
+#include "sandbox/mounts/mounts.h"
+#include "sandbox/mounts/volumes.h"
 #include "sandbox/rules.h"
 #include "sandbox/workspace/baseline.h"
 
@@ -20,14 +23,13 @@ static Instance *restore_machine(HeldSandbox *sandbox, RestoreOptions *options, 
     Engine *engine = sandbox->engine;
     const char *live = json_get_string(sandbox->record->profile, "live");
     g_autofree char *real = NULL;
-    auto_fd share = live ? live_open(live, engine->home, &real, error) : -1;
-    if (live && share < 0)
+    bool binds = binds_any(sandbox->record->profile);
+    auto_fd share = live    ? live_open(live, engine->home, &real, error)
+                    : binds ? binds_gather(engine, sandbox->record->profile, error)
+                            : -1;
+    if (((live || binds) && share < 0) || (live && !live_check_unmoved(live, real, error)))
         return NULL;
-    /* It was granted as a real path, and another sandbox may have put a link there since. */
-    if (live && !g_str_equal(real, live))
-        return fail_null(error, "share.denied",
-                         "cannot share %s: it now leads to %s\nPut the folder back.", live, real);
-    g_autofree char *opened = live ? g_strdup_printf("/proc/self/fd/%d", share) : NULL;
+    g_autofree char *opened = share >= 0 ? g_strdup_printf("/proc/self/fd/%d", share) : NULL;
     options->share = opened;
     bool replacing = sandbox->instance && sandbox->instance->memory >= options->saved->shape.memory;
     return instance_start(engine->admission, options, replacing, error);
@@ -49,7 +51,7 @@ static Instance *start_machine(HeldSandbox *sandbox, Record *record, const Power
         return NULL;
     if (how->is_template)
         spares_expect(engine->spares, SPARES_FOR_CREATE, hypervisor, saved);
-    bool shares = json_get_string(record->profile, "live") != NULL;
+    bool shares = json_get_string(record->profile, "live") || binds_any(record->profile);
     Instance *spare = whole && !shares ? spares_take(engine->spares, saved) : NULL;
     if (saved) {
         g_autoptr(Disk) disk =
@@ -97,7 +99,8 @@ static bool prepare_guest(HeldSandbox *sandbox, Instance *instance, const PowerO
             channel_mount_share(channel, error)) &&
            instance_wake(instance, hostname ? hostname : sandbox->name, sandbox->record->id,
                          error) &&
-           give_network_files(sandbox, channel, how, new_files, error);
+           give_network_files(sandbox, channel, how, new_files, error) &&
+           mounts_attach(sandbox, channel, error);
 }
 
 /* It waits beside the new disk, so that storing the record decides for both at once. */
@@ -196,11 +199,11 @@ bool power_stop(HeldSandbox *sandbox, GError **error)
 
 Manifest *power_capture(HeldSandbox *sandbox, Record *record, Capture *capture, GError **error)
 {
-    if (json_get_string(record->profile, "live"))
+    if (json_get_string(record->profile, "live") || binds_any(record->profile))
         return fail_null(
             error, "share.conflict",
             "sandbox %s shares a host folder live, and that cannot be saved or rewound\n"
-            "Use `kosa8 stop`, or make a sandbox without --live.",
+            "Use `kosa8 stop`, or make a sandbox without --live or a bind mount.",
             sandbox->name);
     if (!sandbox_check_running(sandbox, error) ||
         !at_rest_settle(sandbox->engine, record->profile, false, error))
@@ -270,9 +273,17 @@ static void finish_removal(HeldSandbox *sandbox)
     main_note_removal(sandbox);
 }
 
+/* It stops first, so that its programs have finished with the files. */
+static bool give_back_volumes(HeldSandbox *sandbox, GError **error)
+{
+    return !volumes_are_held_by(sandbox) ||
+           ((sandbox->record->state == STATE_STOPPED || power_stop(sandbox, error)) &&
+            volumes_release(sandbox, error));
+}
+
 bool power_remove(HeldSandbox *sandbox, GError **error)
 {
-    if (!forget(sandbox, error))
+    if (!give_back_volumes(sandbox, error) || !forget(sandbox, error))
         return false;
     finish_removal(sandbox);
     engine_collect(sandbox->engine);
@@ -282,6 +293,8 @@ bool power_remove(HeldSandbox *sandbox, GError **error)
 bool power_wipe(HeldSandbox *sandbox, json_t *result, GError **error)
 {
     Engine *engine = sandbox->engine;
+    if (!give_back_volumes(sandbox, error))
+        return false;
     g_autoptr(json_t) layers = wipe_begin(engine, at_rest_record_layers(sandbox->record), error);
     if (!layers || !forget(sandbox, error))
         return false;

@@ -91,7 +91,10 @@ json_t *sandbox_commit(Engine *engine, const char *name, const json_t *args, GEr
     g_autoptr(Chain) short_files =
         files ? merger_shorten(engine->depot->merger, CHAIN_OF_DISK, files, &record->shape, error)
               : NULL;
-    Image image = { record->image, short_files, record->shape.disk };
+    Image image = { .root = record->image,
+                    .files = short_files,
+                    .disk_size = record->shape.disk,
+                    .settings = json_object_get(record->profile, "image_config") };
     return short_files && images_add(engine->images, image_name, &image, error)
                ? json_pack("{ss}", "image", image_name)
                : NULL;

@@ -3,9 +3,6 @@
 #include "channel/wire/addresses.h"
 
 #define WRITE_FILE_MS 30000
-#define BUNDLE_PATH "/etc/ssl/certs/ca-certificates.crt"
-/* From here, update-ca-certificates puts them back whenever it makes the bundle anew. */
-#define OWN_CERTIFICATES_PATH "/usr/local/share/ca-certificates/kosa8.crt"
 #define APT_SOURCES_PATH "/etc/apt/sources.list"
 
 static char *certificates_of(const EgressSettings *settings)
@@ -19,9 +16,11 @@ json_t *network_guest_environment(const EgressSettings *settings)
     const json_t *given = json_object_get(settings->json, "environment");
     json_t *environment = given ? json_deep_copy(given) : json_object();
     if (settings->authority_certificate || settings->ca_certificates) {
-        json_object_set_new(environment, "SSL_CERT_FILE", json_string(BUNDLE_PATH));
-        json_object_set_new(environment, "REQUESTS_CA_BUNDLE", json_string(BUNDLE_PATH));
-        json_object_set_new(environment, "NODE_EXTRA_CA_CERTS", json_string(OWN_CERTIFICATES_PATH));
+        json_object_set_new(environment, "SSL_CERT_FILE", json_string(GUEST_CERTIFICATE_BUNDLE));
+        json_object_set_new(environment, "REQUESTS_CA_BUNDLE",
+                            json_string(GUEST_CERTIFICATE_BUNDLE));
+        json_object_set_new(environment, "NODE_EXTRA_CA_CERTS",
+                            json_string(GUEST_OWN_CERTIFICATES));
     }
     if (egress_settings_use_mcp(settings))
         json_object_set_new(environment, "KOSA8_MCP_URL",
@@ -63,8 +62,8 @@ static bool write_file(Channel *channel, const char *path, const char *flag, con
 bool network_guest_write_files(const EgressSettings *settings, Channel *channel, GError **error)
 {
     g_autofree char *certificates = certificates_of(settings);
-    return write_file(channel, OWN_CERTIFICATES_PATH, NULL, certificates, error) &&
-           write_file(channel, BUNDLE_PATH, "--append", certificates, error) &&
+    return write_file(channel, GUEST_OWN_CERTIFICATES, NULL, certificates, error) &&
+           write_file(channel, GUEST_CERTIFICATE_BUNDLE, "--append", certificates, error) &&
            write_file(channel, APT_SOURCES_PATH, NULL,
                       json_get_string(settings->json, "apt_sources"), error);
 }

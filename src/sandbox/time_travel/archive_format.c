@@ -4,6 +4,7 @@
 #include "base/writer.h"
 #include "crypto/digest.h"
 #include "crypto/random.h"
+#include "image/oci.h"
 #include "sandbox/core/record.h"
 #include "sandbox/network.h"
 
@@ -22,7 +23,11 @@ bool archive_fail(GError **error, const char *problem)
 static json_t *portable_profile(const json_t *profile)
 {
     const json_t *variables = json_object_get(profile, "env");
-    return json_pack("{ss so sb ss* so*}", "image", json_get_string(profile, "image"), "env",
+    const json_t *settings = json_object_get(profile, "image_config");
+    bool usable = json_is_object(settings) && oci_check_settings(settings, NULL);
+    return json_pack("{so* ss so sb ss* so*}", "image_config",
+                     usable ? json_deep_copy(settings) : NULL, "image",
+                     json_get_string(profile, "image"), "env",
                      json_is_object(variables) ? json_deep_copy(variables) : NULL, "has_workspace",
                      json_get_bool(profile, "has_workspace"), "classification",
                      json_get_string(profile, "classification"), "encrypted",

@@ -4,7 +4,9 @@
 
 #include "sandbox/core/at_rest.h"
 #include "sandbox/core/classification.h"
+#include "sandbox/images/settings.h"
 #include "sandbox/lifecycle/power.h"
+#include "sandbox/mounts/binds.h"
 #include "sandbox/rules.h"
 #include "sandbox/workspace/baseline.h"
 
@@ -66,6 +68,7 @@ static void inherit_labels(Engine *engine, json_t *profile, const json_t *from)
         json_object_set_new(profile, "kit_signer",
                             json_pack("s?", json_get_string(from, "kit_signer")));
     }
+    settings_inherit(profile, from);
     json_object_set_new(profile, "has_workspace",
                         json_boolean(json_get_bool(from, "has_workspace")));
 }
@@ -94,7 +97,7 @@ json_t *moment_return_to(HeldSandbox *sandbox, const Snapshot *snapshot, const j
                          "sandbox %s has work that was not applied\nRun `kosa8 diff %s` to see it, "
                          "or add -y to go back anyway.",
                          sandbox->name, sandbox->name);
-    if (json_get_string(sandbox->record->profile, "live"))
+    if (json_get_string(sandbox->record->profile, "live") || binds_any(sandbox->record->profile))
         return fail_null(error, "share.conflict",
                          "sandbox %s shares a host folder live, and cannot be restored\nRun `kosa8 "
                          "create NAME --from %s`.",

@@ -1,0 +1,108 @@
+#include "sandbox/mounts/errand.h"
+
+#include "channel/stream.h"
+#include "channel/wire/request.h"
+#include "sandbox/core/at_rest.h"
+#include "sandbox/images/operations.h"
+
+#define SILENCE_MAX_MS 300000
+/* A sandbox is held meanwhile, so a guest that drips its answer must not hold it for good. */
+#define FETCH_TIMEOUT_MS 3600000
+
+static ChannelStream *start(Channel *channel, const Errand *errand, GError **error)
+{
+    ChannelCommand command = {
+        .argv = errand->argv, .user = "0", .tool = true, .input = errand->feed != NULL
+    };
+    return channel_start(channel, &command, error);
+}
+
+static bool finish(ChannelStream *stream, const Errand *errand, GError **error)
+{
+    ChannelExit end;
+    channel_stream_close_input(stream);
+    if (!channel_stream_finish(stream, deadline_in(SILENCE_MAX_MS), &end, error))
+        return false;
+    const char *code = end.status == WIRE_STATUS_MISSING  ? "guest.not_found"
+                       : end.status == WIRE_STATUS_IN_USE ? "guest.conflict"
+                                                          : "guest.failed";
+    return end.status == 0 || fail(error, code, "%s failed in the sandbox: %s", errand->argv[0],
+                                   g_strchomp(end.message));
+}
+
+static bool write_input(void *stream, const void *bytes, size_t size, GError **error)
+{
+    return channel_stream_write(stream, bytes, size, deadline_in(SILENCE_MAX_MS), error);
+}
+
+bool errand_run(Channel *channel, const Errand *errand, GError **error)
+{
+    g_autoptr(ChannelStream) stream = start(channel, errand, error);
+    return stream && (!errand->feed || errand->feed(errand->context, write_input, stream, error)) &&
+           finish(stream, errand, error);
+}
+
+typedef struct {
+    ChannelStream *stream;
+    Errand errand;
+    Deadline deadline;
+} Fetch;
+
+static ssize_t read_output(void *context, void *bytes, size_t capacity, GError **error)
+{
+    Fetch *fetch = context;
+    ssize_t size = channel_stream_read(fetch->stream, bytes, capacity,
+                                       MIN(fetch->deadline, deadline_in(SILENCE_MAX_MS)), error);
+    return size != 0 || finish(fetch->stream, &fetch->errand, error) ? size : -1;
+}
+
+static Layer *fetch_from(const HeldSandbox *sandbox, Channel *channel, const char *const *argv,
+                         GError **error)
+{
+    Work work = engine_work(sandbox->engine);
+    work.layers = at_rest_depot(sandbox->engine, sandbox->record->profile)->layers;
+    Fetch fetch = { .errand = { argv }, .deadline = deadline_in(FETCH_TIMEOUT_MS) };
+    g_autoptr(ChannelStream) stream = fetch.stream = start(channel, &fetch.errand, error);
+    return stream ? work_store_gzip(&work, read_output, &fetch, error) : NULL;
+}
+
+static Layer *fetch_from_disk(HeldSandbox *sandbox, Disk *disk, const char *const *argv,
+                              GError **error)
+{
+    Engine *engine = sandbox->engine;
+    const Record *record = sandbox->record;
+    const Hypervisor *hypervisor = engine_hypervisor(engine, error);
+    g_autoptr(Manifest) booted =
+        hypervisor ? templates_booted(engine->templates, hypervisor, &record->shape, error) : NULL;
+    RestoreOptions options = { hypervisor, booted, record->image, disk };
+    Instance *instance = booted ? instance_start(engine->admission, &options, false, error) : NULL;
+    if (!instance)
+        return NULL;
+    Channel *channel = machine_channel(instance->machine);
+    Layer *layer =
+        channel_mount(channel, error) && instance_wake(instance, sandbox->name, record->id, error)
+            ? fetch_from(sandbox, channel, argv, error)
+            : NULL;
+    /* Nothing was written that matters, and the disk's journal mends the rest. */
+    instance_free(instance);
+    return layer;
+}
+
+static Layer *fetch_while_stopped(HeldSandbox *sandbox, const char *const *argv, GError **error)
+{
+    g_autoptr(Layer) layer = fetch_from_disk(sandbox, sandbox->record->disk, argv, error);
+    return at_rest_put_disk_away(sandbox, layer ? error : NULL) ? g_steal_pointer(&layer) : NULL;
+}
+
+Layer *errand_fetch(HeldSandbox *sandbox, const char *const *argv, GError **error)
+{
+    const Manifest *saved = sandbox->record->suspension;
+    if (sandbox->instance)
+        return fetch_from(sandbox, sandbox->channel, argv, error);
+    if (!saved)
+        return fetch_while_stopped(sandbox, argv, error);
+    g_autoptr(Disk) copy = disk_new(sandbox->engine->depot, saved->disk);
+    Layer *layer = fetch_from_disk(sandbox, copy, argv, error);
+    at_rest_remove_disk(sandbox->engine, sandbox->record, copy);
+    return layer;
+}
