@@ -149,6 +149,7 @@ def test_arguments_decide_the_class(office, tmp_path):
     route = {"name": "r", "upstream": "https://a.example.test", "secret": "KEY"}
     volume = {"type": "volume", "source": "v", "target": "/v"}
     bind = {"type": "bind", "source": str(tmp_path), "target": "/b"}
+    assert kosa8.api("POST", "/v1/networks", {"name": "n"})[0] == 200
     calls = [
         ("/v1/sandboxes", {"network": {"egress": "any"}}, "sandbox.egress is escalating"),
         ("/v1/sandboxes", {"network": {"downloads": ["a.test"]}}, "sandbox.egress is escalating"),
