@@ -69,6 +69,8 @@ static const DockerRoute routes[] = {
     { "POST", "/images/*/push", docker_image_push },
     { "DELETE", "/images/*", docker_image_remove },
     { "POST", "/commit", docker_image_commit },
+    { "POST", "/build", docker_build, .raw_body = true },
+    { "POST", "/build/prune", docker_build_prune },
 
     { "GET", "/volumes", docker_volume_list },
     { "POST", "/volumes/create", docker_volume_create },
