@@ -20,7 +20,8 @@ typedef struct {
 } Builder;
 
 /* Shows a line to the user, unless the build is quiet. */
-MUST_USE bool builder_say(Builder *builder, GError **error, const char *format, ...) G_GNUC_PRINTF(3, 4);
+MUST_USE bool builder_say(Builder *builder, GError **error, const char *format, ...)
+    G_GNUC_PRINTF(3, 4);
 /* What words may name: the arguments, with the image's variables over them. */
 json_t *builder_variables(const Builder *builder);
 /* The native description of an earlier stage or of an image, which is pulled if it is missing. */
@@ -29,11 +30,12 @@ json_t *builder_find_image(Builder *builder, const char *name, bool pull, GError
 /* Does the work of a step in `sandbox`. */
 typedef bool StepWork(Builder *builder, const char *sandbox, void *data, GError **error);
 /* Runs `work` in a new sandbox of `image`, and removes that. */
-MUST_USE bool builder_in_sandbox(Builder *builder, const char *image, StepWork *work, void *data, GError **error);
+MUST_USE bool builder_in_sandbox(Builder *builder, const char *image, StepWork *work, void *data,
+                                 GError **error);
 /* Moves on to the image that an earlier build made in the same way, or else makes it. `inputs` is
  * all that decides the result besides the text and the config. Without `work` it adds no layer. */
-MUST_USE bool builder_step(Builder *builder, const char *text, const char *inputs, StepWork *work, void *data,
-                           GError **error);
+MUST_USE bool builder_step(Builder *builder, const char *text, const char *inputs, StepWork *work,
+                           void *data, GError **error);
 
 MUST_USE bool builder_run(Builder *builder, const Instruction *instruction, GError **error);
 /* COPY and ADD. */

@@ -35,10 +35,12 @@ static bool keep_bytes(void *data, const void *bytes, size_t size, GError **erro
     Context *context = data;
     if (size > CONTEXT_MAX_SIZE - context->size)
         return fail(error, "context.too_large",
-                    "the files to copy are over %d GiB\nList what the build does not need in .dockerignore.",
+                    "the files to copy are over %d GiB\nList what the build does not need in "
+                    ".dockerignore.",
                     (int)(CONTEXT_MAX_SIZE >> 30));
     context->size += size;
-    return fd_write_all(context->fd, bytes, size, DEADLINE_NEVER) || fail_errno(error, "cannot keep the build's files");
+    return fd_write_all(context->fd, bytes, size, DEADLINE_NEVER) ||
+           fail_errno(error, "cannot keep the build's files");
 }
 
 ssize_t context_file_read(void *data, void *bytes, size_t capacity, GError **error)
@@ -59,7 +61,8 @@ static bool read_exactly(void *file, void *bytes, size_t size)
 }
 
 /* Leaves `file` at the entry's content, which must all be there. */
-static TarEvent read_header(const Context *context, uint64_t offset, TarEntry *ret, ContextFile *ret_file)
+static TarEvent read_header(const Context *context, uint64_t offset, TarEntry *ret,
+                            ContextFile *ret_file)
 {
     *ret_file = (ContextFile){ context->fd, offset, context->size - MIN(offset, context->size) };
     TarEvent event = tar_next(&(TarIn){ read_exactly, ret_file }, ret);
@@ -76,10 +79,12 @@ static char *clean_path(const char *path, const char *folder)
     return g_canonicalize_filename(joined, "/");
 }
 
-static bool add_entry(Context *context, const char *path, uint8_t type, uint64_t offset, GError **error)
+static bool add_entry(Context *context, const char *path, uint8_t type, uint64_t offset,
+                      GError **error)
 {
     size_t size = strlen(path) + 1;
-    if (g_tree_nnodes(context->entries) >= CONTEXT_MAX_ENTRIES || (context->names_size += size) > CONTEXT_MAX_NAMES_SIZE)
+    if (g_tree_nnodes(context->entries) >= CONTEXT_MAX_ENTRIES ||
+        (context->names_size += size) > CONTEXT_MAX_NAMES_SIZE)
         return fail(error, "context.too_large",
                     "there are over %d files to copy, or their names are too long\n"
                     "List what the build does not need in .dockerignore.",
@@ -98,7 +103,8 @@ static bool make_index(Context *context, GError **error)
     TarEvent event;
     if (!add_entry(context, "/", TAR_FOLDER, IMPLIED, error))
         return false;
-    for (uint64_t offset = 0; (event = read_header(context, offset, &header, &file)) == TAR_GOT_ENTRY;
+    for (uint64_t offset = 0;
+         (event = read_header(context, offset, &header, &file)) == TAR_GOT_ENTRY;
          offset = file.at + header.size + tar_padding(header.size)) {
         g_autofree char *path = clean_path(header.path, "/");
         if (!add_entry(context, path, header.type, offset, error))
@@ -111,7 +117,8 @@ static bool make_index(Context *context, GError **error)
                 return false;
         }
     }
-    return event == TAR_GOT_END || fail(error, "context.invalid", "the files to copy are not a whole tar archive");
+    return event == TAR_GOT_END ||
+           fail(error, "context.invalid", "the files to copy are not a whole tar archive");
 }
 
 Context *context_read(ApiSource *source, void *from, const char *folder, GError **error)
@@ -128,7 +135,8 @@ Context *context_read(ApiSource *source, void *from, const char *folder, GError 
 }
 
 /* The first link on the way to `path`, or else its own entry. *ret_rest is what lies beyond. */
-static const ContextEntry *walk_to_link(const Context *context, const char *path, const char **ret_rest)
+static const ContextEntry *walk_to_link(const Context *context, const char *path,
+                                        const char **ret_rest)
 {
     for (const char *end = path;;) {
         end += 1 + strcspn(end + 1, "/");
@@ -151,7 +159,8 @@ const ContextEntry *context_find(const Context *context, const char *path)
             return entry;
         if (read_header(context, entry->offset, &header, &(ContextFile){ 0 }) != TAR_GOT_ENTRY)
             break;
-        g_autofree char *folder = g_path_get_dirname(entry->path), *target = g_strconcat(header.link, rest, NULL);
+        g_autofree char *folder = g_path_get_dirname(entry->path),
+                        *target = g_strconcat(header.link, rest, NULL);
         g_free(current);
         current = clean_path(target, folder);
     }
@@ -162,7 +171,8 @@ GPtrArray *context_match(const Context *context, const char *pattern)
 {
     g_autofree char *clean = clean_path(pattern, "/");
     GPtrArray *found = g_ptr_array_new();
-    for (GTreeNode *node = g_tree_upper_bound(context->entries, "/"); node; node = g_tree_node_next(node))
+    for (GTreeNode *node = g_tree_upper_bound(context->entries, "/"); node;
+         node = g_tree_node_next(node))
         if (fnmatch(clean, g_tree_node_key(node), FNM_PATHNAME) == 0)
             g_ptr_array_add(found, g_tree_node_value(node));
     return found;
@@ -178,8 +188,8 @@ GPtrArray *context_beneath(const Context *context, const ContextEntry *folder)
     return found;
 }
 
-bool context_open(const Context *context, const ContextEntry *entry, TarEntry *ret_header, ContextFile *ret_file,
-                  GError **error)
+bool context_open(const Context *context, const ContextEntry *entry, TarEntry *ret_header,
+                  ContextFile *ret_file, GError **error)
 {
     if (entry->offset == IMPLIED) {
         *ret_header = (TarEntry){ .type = TAR_FOLDER, .mode = 0755 };
@@ -193,5 +203,6 @@ bool context_open(const Context *context, const ContextEntry *entry, TarEntry *r
         read = original && original->type == TAR_FILE &&
                read_header(context, original->offset, ret_header, ret_file) == TAR_GOT_ENTRY;
     }
-    return read || fail(error, "context.invalid", "%.200s is a link to no file in the archive", entry->path);
+    return read || fail(error, "context.invalid", "%.200s is a link to no file in the archive",
+                        entry->path);
 }

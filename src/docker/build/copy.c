@@ -67,19 +67,24 @@ static bool unpack_if_archive(Copy *copy, Source *source, GError **error)
     return false;
 }
 
-static bool add_source(Copy *copy, const Context *context, const char *path, const char *shown, GError **error)
+static bool add_source(Copy *copy, const Context *context, const char *path, const char *shown,
+                       GError **error)
 {
     Source source = { context, context_find(context, path), NULL, copy->stage != NULL };
     if (!source.entry)
-        return fail(error, "file.not_found", "%.200s is not among the files to copy from\n"
-                    "Check its name, and that .dockerignore does not list it.", shown);
+        return fail(error, "file.not_found",
+                    "%.200s is not among the files to copy from\n"
+                    "Check its name, and that .dockerignore does not list it.",
+                    shown);
     source.name = g_path_get_basename(shown);
-    bool added = !copy->unpacks || source.entry->type == TAR_FOLDER || unpack_if_archive(copy, &source, error);
+    bool added = !copy->unpacks || source.entry->type == TAR_FOLDER ||
+                 unpack_if_archive(copy, &source, error);
     g_array_append_val(copy->sources, source);
     return added;
 }
 
-static bool add_sources(Copy *copy, const Context *context, const char *pattern, const char *shown, GError **error)
+static bool add_sources(Copy *copy, const Context *context, const char *pattern, const char *shown,
+                        GError **error)
 {
     if (!strpbrk(pattern, GLOB_LETTERS) || context_find(context, pattern))
         return add_source(copy, context, pattern, shown, error);
@@ -92,9 +97,11 @@ static bool add_sources(Copy *copy, const Context *context, const char *pattern,
     return true;
 }
 
-static Link *open_archive(Builder *builder, const char *sandbox, const char *path, const char *mode, GError **error)
+static Link *open_archive(Builder *builder, const char *sandbox, const char *path, const char *mode,
+                          GError **error)
 {
-    return link_open(builder->call, "POST", sandbox, "/archive/read", json_pack("{s[ss]}", "args", path, mode), error);
+    return link_open(builder->call, "POST", sandbox, "/archive/read",
+                     json_pack("{s[ss]}", "args", path, mode), error);
 }
 
 /* NULL if there is no such file. */
@@ -106,7 +113,8 @@ static json_t *stat_in(Builder *builder, const char *sandbox, const char *path, 
         return NULL;
     Reader text = reader_of(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes)), line;
     json_t *stat = reader_until(&text, '\0', &line) ? survey_parse_stat(line, path) : NULL;
-    return stat ? stat : fail_null(error, "guest.damaged", "the guest did not describe %.200s", path);
+    return stat ? stat
+                : fail_null(error, "guest.damaged", "the guest did not describe %.200s", path);
 }
 
 typedef struct {
@@ -128,7 +136,8 @@ static ssize_t read_archive(void *data, void *bytes, size_t capacity, GError **e
 }
 
 /* Fetches the file, or the folder in which a pattern's first wildcard stands. */
-static bool fetch_source(Builder *builder, const char *sandbox, Copy *copy, const char *wanted, GError **error)
+static bool fetch_source(Builder *builder, const char *sandbox, Copy *copy, const char *wanted,
+                         GError **error)
 {
     g_autofree char *pattern = g_canonicalize_filename(wanted, "/");
     size_t plain = strcspn(pattern, GLOB_LETTERS);
@@ -138,8 +147,10 @@ static bool fetch_source(Builder *builder, const char *sandbox, Copy *copy, cons
     g_autoptr(json_t) stat = stat_in(builder, sandbox, top, error);
     const char *real = text_or(stat, "linkTarget", top);
     g_autoptr(Link) link = stat ? open_archive(builder, sandbox, real, "tree", error) : NULL;
-    Context *context = link ? read_context(copy, read_archive, &(ArchiveStream){ link }, error) : NULL;
-    g_autofree char *name = g_path_get_basename(real), *inside = g_strconcat(name, pattern + plain, NULL);
+    Context *context =
+        link ? read_context(copy, read_archive, &(ArchiveStream){ link }, error) : NULL;
+    g_autofree char *name = g_path_get_basename(real),
+                    *inside = g_strconcat(name, pattern + plain, NULL);
     return context && add_sources(copy, context, inside, pattern, error);
 }
 
@@ -159,7 +170,8 @@ typedef struct {
     bool timeless; /* for the cache, to which a file's age does not matter */
 } Packer;
 
-static bool pack_entry(const Packer *packer, const Source *source, const ContextEntry *entry, const char *path, GError **error)
+static bool pack_entry(const Packer *packer, const Source *source, const ContextEntry *entry,
+                       const char *path, GError **error)
 {
     TarEntry header;
     ContextFile file;
@@ -176,17 +188,21 @@ static bool pack_entry(const Packer *packer, const Source *source, const Context
     tar_put_header(&out, &header);
     ssize_t size = (ssize_t)out.size;
     while (size > 0)
-        size = packer->sink(packer->to, part, (size_t)size, error) ? context_file_read(&file, part, sizeof part, error) : -1;
+        size = packer->sink(packer->to, part, (size_t)size, error)
+                   ? context_file_read(&file, part, sizeof part, error)
+                   : -1;
     return size == 0 && packer->sink(packer->to, tar_zeros, tar_padding(header.size), error);
 }
 
 /* A folder gives its contents. A target folder that exists keeps its own mode and owner. */
-static bool pack_source(const Packer *packer, const Source *source, bool target_is_folder, GError **error)
+static bool pack_source(const Packer *packer, const Source *source, bool target_is_folder,
+                        GError **error)
 {
     const Copy *copy = packer->copy;
     const ContextEntry *top = source->entry;
     if (top->type != TAR_FOLDER) {
-        g_autofree char *path = g_build_filename(copy->target, copy->into_folder || target_is_folder ? source->name : NULL, NULL);
+        g_autofree char *path = g_build_filename(
+            copy->target, copy->into_folder || target_is_folder ? source->name : NULL, NULL);
         return pack_entry(packer, source, top, path, error);
     }
     if (!target_is_folder && !pack_entry(packer, source, top, copy->target, error))
@@ -194,7 +210,8 @@ static bool pack_source(const Packer *packer, const Source *source, bool target_
     g_autoptr(GPtrArray) entries = context_beneath(source->context, top);
     for (unsigned i = 0; i < entries->len; i++) {
         const ContextEntry *entry = entries->pdata[i];
-        g_autofree char *path = g_build_filename(copy->target, entry->path + strlen(top->path), NULL);
+        g_autofree char *path =
+            g_build_filename(copy->target, entry->path + strlen(top->path), NULL);
         if (!pack_entry(packer, source, entry, path, error))
             return false;
     }
@@ -207,7 +224,8 @@ static bool pack(const Packer *packer, bool target_is_folder, GError **error)
     if (copy->sources->len == 0)
         return fail(error, "file.not_found", "no file matches %.200s", copy->patterns[0]);
     if (copy->sources->len > 1 && !copy->into_folder && !target_is_folder && !packer->timeless)
-        return fail(error, "dockerfile.invalid", "several files go to %.200s\nEnd it with a /.", copy->target);
+        return fail(error, "dockerfile.invalid", "several files go to %.200s\nEnd it with a /.",
+                    copy->target);
     for (unsigned i = 0; i < copy->sources->len; i++)
         if (!pack_source(packer, &g_array_index(copy->sources, Source, i), target_is_folder, error))
             return false;
@@ -222,9 +240,10 @@ static bool copy_in(Builder *builder, const char *sandbox, void *data, GError **
     g_autofree char *as_folder = g_strconcat(copy->target, "/.", NULL);
     g_autoptr(json_t) folder = stat_in(builder, sandbox, as_folder, NULL);
     g_autofree char *owner = *copy->owner ? g_strconcat("--owner=", copy->owner, NULL) : NULL;
-    g_autoptr(Link) link =
-        link_open(builder->call, "POST", sandbox, "/archive/write", json_pack("{s[ss*]}", "args", "/", owner), error);
-    return link && pack(&(Packer){ copy, link_write_input, link }, folder != NULL, error) && link_end_tool(link, error);
+    g_autoptr(Link) link = link_open(builder->call, "POST", sandbox, "/archive/write",
+                                     json_pack("{s[ss*]}", "args", "/", owner), error);
+    return link && pack(&(Packer){ copy, link_write_input, link }, folder != NULL, error) &&
+           link_end_tool(link, error);
 }
 
 static bool add_to_digest(void *digest, const void *bytes, size_t size, GError **error)
@@ -233,35 +252,42 @@ static bool add_to_digest(void *digest, const void *bytes, size_t size, GError *
     return true;
 }
 
-static bool read_instruction(const Builder *builder, const Instruction *instruction, const json_t *variables, Copy *copy,
-                             GError **error)
+static bool read_instruction(const Builder *builder, const Instruction *instruction,
+                             const json_t *variables, Copy *copy, GError **error)
 {
     copy->unpacks = instruction_is(instruction, "ADD");
-    if (!instruction_check_flags(instruction, copy->unpacks ? " chown chmod link " : " chown chmod link from ", error) ||
+    if (!instruction_check_flags(
+            instruction, copy->unpacks ? " chown chmod link " : " chown chmod link from ", error) ||
         !(copy->patterns = instruction_words(instruction, variables, error)) ||
-        !(copy->owner = words_expand(text_or(instruction->flags, "chown", ""), instruction->escape, variables, error)))
+        !(copy->owner = words_expand(text_or(instruction->flags, "chown", ""), instruction->escape,
+                                     variables, error)))
         return false;
     const char *mode = json_get_string(instruction->flags, "chmod");
     if (mode && !g_ascii_string_to_signed(mode, 8, 0, 07777, &copy->mode, NULL))
         return fail(error, "dockerfile.invalid", "--chmod=%.20s is not an octal mode", mode);
     unsigned count = g_strv_length(copy->patterns);
     if (count < 2)
-        return fail(error, "dockerfile.invalid", "%s needs a source and a target", instruction->keyword);
+        return fail(error, "dockerfile.invalid", "%s needs a source and a target",
+                    instruction->keyword);
     g_autofree char *target = g_steal_pointer(&copy->patterns[count - 1]);
-    g_autofree char *folder = g_canonicalize_filename(text_or(builder->config, "WorkingDir", "/"), "/");
-    copy->into_folder = g_str_has_suffix(target, "/") || g_str_has_suffix(target, "/.") || g_str_equal(target, ".");
+    g_autofree char *folder =
+        g_canonicalize_filename(text_or(builder->config, "WorkingDir", "/"), "/");
+    copy->into_folder =
+        g_str_has_suffix(target, "/") || g_str_has_suffix(target, "/.") || g_str_equal(target, ".");
     copy->target = g_canonicalize_filename(target, folder);
     for (char **pattern = copy->patterns; *pattern; pattern++)
         if (strstr(*pattern, "://") || g_str_has_prefix(*pattern, "git@"))
-            return fail_unsupported("a URL as a source", "Fetch it in a RUN step, where the egress rules apply.", error);
+            return fail_unsupported("a URL as a source",
+                                    "Fetch it in a RUN step, where the egress rules apply.", error);
     return true;
 }
 
 bool builder_copy(Builder *builder, const Instruction *instruction, GError **error)
 {
-    g_auto(Copy) copy = { .mode = -1,
-                          .sources = g_array_new(FALSE, FALSE, sizeof(Source)),
-                          .contexts = g_ptr_array_new_with_free_func((GDestroyNotify)context_free) };
+    g_auto(Copy)
+        copy = { .mode = -1,
+                 .sources = g_array_new(FALSE, FALSE, sizeof(Source)),
+                 .contexts = g_ptr_array_new_with_free_func((GDestroyNotify)context_free) };
     g_autoptr(json_t) variables = builder_variables(builder);
     if (!read_instruction(builder, instruction, variables, &copy, error))
         return false;
@@ -279,8 +305,9 @@ bool builder_copy(Builder *builder, const Instruction *instruction, GError **err
     if (!from && !pack(&(Packer){ &copy, add_to_digest, digest, true }, false, error))
         return false;
     g_autofree char *content = digest_finish_hex(digest);
-    g_autoptr(json_t) causes = json_pack("[s s? s s o]", content, copy.stage, copy.target, copy.owner,
-                                         json_from_strings((const char *const *)copy.patterns));
+    g_autoptr(json_t) causes =
+        json_pack("[s s? s s o]", content, copy.stage, copy.target, copy.owner,
+                  json_from_strings((const char *const *)copy.patterns));
     g_autofree char *inputs = json_canonical(causes);
     return builder_step(builder, instruction->text, inputs, copy_in, &copy, error);
 }

@@ -13,7 +13,8 @@
 static bool show(Builder *builder, Reader text, GError **error)
 {
     g_autofree char *valid = g_utf8_make_valid((const char *)text.at, (gssize)text.left);
-    return call_flag(builder->call, "q") || call_report(builder->call, json_pack("{ss}", "stream", valid), error);
+    return call_flag(builder->call, "q") ||
+           call_report(builder->call, json_pack("{ss}", "stream", valid), error);
 }
 
 bool builder_say(Builder *builder, GError **error, const char *format, ...)
@@ -32,17 +33,20 @@ json_t *builder_variables(const Builder *builder)
     return variables;
 }
 
-bool builder_in_sandbox(Builder *builder, const char *image, StepWork *work, void *data, GError **error)
+bool builder_in_sandbox(Builder *builder, const char *image, StepWork *work, void *data,
+                        GError **error)
 {
-    json_t *args = json_pack("{ss sO sb si}", "image", image, "network", builder->network, "temporary", true, "ttl_ms",
-                             STEP_TTL_MS);
-    g_autoptr(json_t) sandbox = call_native(builder->call, "POST", "/v1/sandboxes", NULL, args, error);
+    json_t *args = json_pack("{ss sO sb si}", "image", image, "network", builder->network,
+                             "temporary", true, "ttl_ms", STEP_TTL_MS);
+    g_autoptr(json_t) sandbox =
+        call_native(builder->call, "POST", "/v1/sandboxes", NULL, args, error);
     if (!sandbox)
         return false;
     const char *name = json_get_string(sandbox, "name");
     bool done = work(builder, name, data, error);
-    g_autoptr(json_t) removed = call_native(builder->call, "DELETE", "/v1/sandboxes/%s", name,
-                                            json_pack("{sb sb}", "force", true, "clean_up", true), done ? error : NULL);
+    g_autoptr(json_t) removed =
+        call_native(builder->call, "DELETE", "/v1/sandboxes/%s", name,
+                    json_pack("{sb sb}", "force", true, "clean_up", true), done ? error : NULL);
     return done && removed;
 }
 
@@ -54,11 +58,14 @@ static json_t *find_cached(const Builder *builder, const char *key)
     json_t *newest = NULL;
     for (size_t i = 0; i < json_array_size(rows); i++) {
         const json_t *row = json_array_get(rows, i);
-        g_autoptr(json_t) image = g_str_equal(text_or(row, "parent", ""), builder->image)
-                                      ? reference_find(builder->call, text_or(row, "digest", ""), NULL)
-                                      : NULL;
+        g_autoptr(json_t) image =
+            g_str_equal(text_or(row, "parent", ""), builder->image)
+                ? reference_find(builder->call, text_or(row, "digest", ""), NULL)
+                : NULL;
         const json_t *history = json_object_get(json_object_get(image, "config"), "history");
-        if (g_str_equal(text_or(json_array_get(history, json_array_size(history) - 1), "comment", ""), key) &&
+        if (g_str_equal(
+                text_or(json_array_get(history, json_array_size(history) - 1), "comment", ""),
+                key) &&
             time_in(image, "created") >= time_in(newest, "created")) {
             json_decref(newest);
             newest = g_steal_pointer(&image);
@@ -78,17 +85,22 @@ static bool make_layer(Builder *builder, const char *sandbox, void *data, GError
     Layering *layering = data;
     if (builder_say(builder, error, " ---> Running in %s\n", sandbox) &&
         layering->work(builder, sandbox, layering->data, error))
-        layering->image = call_native(builder->call, "POST", "/v1/sandboxes/%s/image", sandbox, json_incref(layering->args), error);
+        layering->image = call_native(builder->call, "POST", "/v1/sandboxes/%s/image", sandbox,
+                                      json_incref(layering->args), error);
     return layering->image != NULL;
 }
 
-bool builder_step(Builder *builder, const char *text, const char *inputs, StepWork *work, void *data, GError **error)
+bool builder_step(Builder *builder, const char *text, const char *inputs, StepWork *work,
+                  void *data, GError **error)
 {
     g_autoptr(json_t) causes = json_pack("[ssO]", text, inputs, builder->config);
-    g_autofree char *canonical = json_canonical(causes), *digest = digest_hex_of(canonical, strlen(canonical));
+    g_autofree char *canonical = json_canonical(causes),
+                    *digest = digest_hex_of(canonical, strlen(canonical));
     g_autofree char *key = g_strconcat("build step ", digest, NULL);
-    g_autoptr(json_t) args = json_pack("{sO ss ss}", "config", builder->config, "created_by", text, "comment", key);
-    g_autoptr(json_t) image = call_flag(builder->call, "nocache") ? NULL : find_cached(builder, key);
+    g_autoptr(json_t) args =
+        json_pack("{sO ss ss}", "config", builder->config, "created_by", text, "comment", key);
+    g_autoptr(json_t) image =
+        call_flag(builder->call, "nocache") ? NULL : find_cached(builder, key);
     bool done;
     if (image) {
         done = builder_say(builder, error, " ---> Using cache\n");
@@ -97,7 +109,8 @@ bool builder_step(Builder *builder, const char *text, const char *inputs, StepWo
         done = builder_in_sandbox(builder, builder->image, make_layer, &layering, error);
         image = layering.image;
     } else {
-        image = call_native(builder->call, "POST", IMAGE "/derive", builder->image, json_incref(args), error);
+        image = call_native(builder->call, "POST", IMAGE "/derive", builder->image,
+                            json_incref(args), error);
         done = image != NULL;
     }
     if (done) {
@@ -109,7 +122,8 @@ bool builder_step(Builder *builder, const char *text, const char *inputs, StepWo
 
 static bool run_command(Builder *builder, const char *sandbox, void *args, GError **error)
 {
-    g_autoptr(Link) link = link_open(builder->call, "POST", sandbox, "/exec", json_incref(args), error);
+    g_autoptr(Link) link =
+        link_open(builder->call, "POST", sandbox, "/exec", json_incref(args), error);
     if (!link)
         return false;
     for (ClientFrame frame; link_next(link, &frame);)
@@ -127,14 +141,16 @@ static bool run_command(Builder *builder, const char *sandbox, void *args, GErro
     g_autofree char *command = g_strjoinv(" ", argv);
     int64_t status = json_get_integer(link->exit, "status", -1);
     return status == 0 ||
-           fail(error, "build.failed", "the command '%.300s' returned a non-zero code: %d", command, (int)status);
+           fail(error, "build.failed", "the command '%.300s' returned a non-zero code: %d", command,
+                (int)status);
 }
 
 bool builder_run(Builder *builder, const Instruction *instruction, GError **error)
 {
-    g_autoptr(json_t) args = json_pack("{so so ss ss}", "argv", config_command(builder->config, instruction), "env",
-                                       builder_variables(builder), "user", text_or(builder->config, "User", "0"),
-                                       "workdir", text_or(builder->config, "WorkingDir", "/"));
+    g_autoptr(json_t) args =
+        json_pack("{so so ss ss}", "argv", config_command(builder->config, instruction), "env",
+                  builder_variables(builder), "user", text_or(builder->config, "User", "0"),
+                  "workdir", text_or(builder->config, "WorkingDir", "/"));
     g_autofree char *inputs = json_canonical(args);
     return instruction_check_flags(instruction, "", error) &&
            builder_step(builder, instruction->text, inputs, run_command, args, error);
