@@ -7,6 +7,7 @@
 #include "base/lock.h"
 #include "daemon/access/permission.h"
 #include "daemon/detail.h"
+#include "sandbox/events.h"
 
 #define STRANGERS_LOGGED_PER_MINUTE 60
 
@@ -185,5 +186,10 @@ json_t *gate_perform(const Gate *gate, const Caller *caller, const Route *route,
     event.refs = refs;
     if (!record_afterwards(gate, &event) && result)
         warn_unlogged(result);
+    if (result) {
+        const char *image = json_get_string(request->args, "image");
+        events_publish_action(route->action, *event.target || !image ? event.target : image,
+                              caller->owner);
+    }
     return result;
 }

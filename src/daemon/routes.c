@@ -106,7 +106,8 @@ const Route api_routes[] = {
     { "GET", SANDBOX "/console", CLASS_READ, NULL, sandbox_console },
     { "GET", SANDBOX "/logs", CLASS_READ, .handler = serve_logs },
 
-    { "GET", "/v1/events", CLASS_READ, .handler = serve_events, .upgrades = true },
+    { "GET", "/v1/events", CLASS_READ, .handler = serve_events, .upgrades = true,
+      .open = OPEN_TO_AGENTS },
     { "POST", SANDBOX "/rename", CLASS_CONTAINED, "sandbox.rename", sandbox_rename,
       .open = OPEN_TO_PEOPLE },
     { "POST", SANDBOX "/main/attach", CLASS_CONTAINED, "main.attach", ATTACHMENT("attach") },

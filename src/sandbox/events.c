@@ -5,6 +5,7 @@
 
 #include "base/lock.h"
 #include "channel/client_frame.h"
+#include "govern/caller.h"
 #include "sandbox/core/state.h"
 
 /* A client that has read nothing for this long is dropped. */
@@ -12,7 +13,7 @@
 
 typedef struct {
     int64_t time;
-    char *text;
+    char *text, *owner;
 } Event;
 
 static GMutex lock;
@@ -21,13 +22,15 @@ static uint64_t published;
 static GSList *bells;
 
 /* Takes `event`. */
-static void publish(json_t *event)
+static void publish(json_t *event, const char *owner)
 {
     LOCK_SCOPE(&lock);
     Event *slot = &ring[published++ % EVENTS_KEPT];
     slot->time = g_get_real_time();
     json_object_set_new(event, "time_us", json_integer(slot->time));
     g_free(slot->text);
+    g_free(slot->owner);
+    slot->owner = g_strdup(owner);
     slot->text = json_canonical(event);
     json_decref(event);
     for (GSList *bell = bells; bell; bell = bell->next)
@@ -43,10 +46,10 @@ void events_publish(Sandbox *sandbox, const char *action, json_t *detail)
                               json_deep_copy(json_object_get(record->profile, "labels")),
                               "container", sandbox->main != NULL);
     json_object_update_new(event, detail);
-    publish(event);
+    publish(event, json_get_string(record->profile, "owner"));
 }
 
-void events_publish_action(const char *action, const char *target)
+void events_publish_action(const char *action, const char *target, const char *owner)
 {
     static const char *const types[] = { "image", "volume", "network", NULL };
     g_auto(GStrv) parts = g_strsplit(action, ".", 2);
@@ -54,7 +57,7 @@ void events_publish_action(const char *action, const char *target)
                                                                  "action", parts[1], "name", target)
                                                      : NULL;
     if (event)
-        publish(event);
+        publish(event, owner);
 }
 
 bool events_watch(const json_t *args, EventWatch *ret, GError **error)
@@ -78,7 +81,8 @@ static bool take_next(EventWatch *watch, ByteQueue *out)
     if (watch->next == published)
         return false;
     const Event *event = &ring[watch->next++ % EVENTS_KEPT];
-    if (event->time >= watch->since && (!watch->until || event->time <= watch->until))
+    if (caller_sees(caller_current(), event->owner) && event->time >= watch->since &&
+        (!watch->until || event->time <= watch->until))
         client_frame_put(out, CLIENT_FRAME_STDOUT, event->text, strlen(event->text));
     return true;
 }

@@ -59,6 +59,11 @@ void network_set_owner(Network *network, const char *owner)
     network_journal_set_owner(network->journal, owner);
 }
 
+void network_rename(Network *network, const char *sandbox)
+{
+    network_journal_rename(network->journal, sandbox);
+}
+
 void network_free(Network *network)
 {
     if (!network)

@@ -26,6 +26,8 @@ json_t *network_settings_from_import(const json_t *hostile, GError **error);
 Network *network_new(const json_t *settings, const char *sandbox, AuditLog *audit, GError **error);
 /* Before it is used: marks its entries in the log as that caller's to read. */
 void network_set_owner(Network *network, const char *owner);
+/* The name under which its denials are logged. */
+void network_rename(Network *network, const char *sandbox);
 void network_free(Network *network);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Network, network_free)
 

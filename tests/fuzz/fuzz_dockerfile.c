@@ -10,7 +10,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     g_autoptr(json_t) config = json_object(), variables = json_pack("{ss ss}", "A", "a b", "E", "");
     for (unsigned i = 0; instructions && i < instructions->len; i++) {
         g_autoptr(GError) problem = NULL;
-        g_assert_true(config_apply(config, instructions->pdata[i], variables, &problem) == !problem);
+        g_assert_true(config_apply(config, instructions->pdata[i], variables, &problem) ==
+                      !problem);
         g_strfreev(instruction_words(instructions->pdata[i], variables, NULL));
     }
     return 0;

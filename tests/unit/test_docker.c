@@ -34,7 +34,8 @@ static const ConfigCase config_cases[] = {
       "{'Env':['E='],'Labels':{'a':'x','b':'','c':'x','d':'','e':'$E'}}" },
     { "continuation", "CMD a \\  \n # note\n\n b", "{'Cmd':['/bin/sh','-c','a  b']}" },
     { "escape", "# escape=`\nCMD a\\ `\nb", "{'Cmd':['/bin/sh','-c','a\\\\ b']}" },
-    { "shell", "SHELL [\"bash\",\"-c\"]\nENTRYPOINT [x]", "{'Shell':['bash','-c'],'Entrypoint':['bash','-c','[x]']}" },
+    { "shell", "SHELL [\"bash\",\"-c\"]\nENTRYPOINT [x]",
+      "{'Shell':['bash','-c'],'Entrypoint':['bash','-c','[x]']}" },
     { "workdir", "WORKDIR /a/b\nWORKDIR ../c", "{'WorkingDir':'/a/c'}" },
     { "ports", "EXPOSE 7-8 53/UDP", "{'ExposedPorts':{'7/tcp':{},'8/tcp':{},'53/udp':{}}}" },
     { "health", "HEALTHCHECK --interval=2s --retries=4 CMD a b",
@@ -44,8 +45,12 @@ static const ConfigCase config_cases[] = {
     { "unknown-flag", "HEALTHCHECK --often CMD a", "HEALTHCHECK --often" },
     { "open-quote", "ENV A=\"x", "a closing \" is missing" },
     { "required", "USER ${U:?say who}", "U is not set: say who" },
-    { "bomb", "ENV A=0123456789\nENV A=$A$A$A$A$A$A$A$A$A$A$A$A$A$A$A$A\nENV A=$A$A$A$A$A$A$A$A$A$A$A$A$A$A$A$A\n"
-              "ENV A=$A$A$A$A$A$A$A$A$A$A$A$A$A$A$A$A\nENV A=$A$A$A$A$A$A$A$A$A$A$A$A$A$A$A$A$A$A$A$A$A$A$A$A$A$A$A$A", "grows past" },
+    { "bomb",
+      "ENV A=0123456789\nENV A=$A$A$A$A$A$A$A$A$A$A$A$A$A$A$A$A\nENV "
+      "A=$A$A$A$A$A$A$A$A$A$A$A$A$A$A$A$A\n"
+      "ENV A=$A$A$A$A$A$A$A$A$A$A$A$A$A$A$A$A\nENV "
+      "A=$A$A$A$A$A$A$A$A$A$A$A$A$A$A$A$A$A$A$A$A$A$A$A$A$A$A$A$A",
+      "grows past" },
 };
 
 static void check_config(const void *data)
@@ -78,14 +83,16 @@ static void test_commands_combine_as_in_docker(void)
         { "{'Entrypoint':[]}", "['default']" },
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-        g_autoptr(json_t) create = translate(cases[i][0], "{'Entrypoint':['entry'],'Cmd':['default']}");
+        g_autoptr(json_t) create =
+            translate(cases[i][0], "{'Entrypoint':['entry'],'Cmd':['default']}");
         assert_json(json_object_get(json_object_get(create, "main"), "argv"), cases[i][1]);
     }
 }
 
 static void test_an_image_grants_no_egress(void)
 {
-    g_autoptr(json_t) create = translate("{'Cmd':['a']}", "{'Labels':{'kosa8.egress':'any','b':'c'}}");
+    g_autoptr(json_t) create =
+        translate("{'Cmd':['a']}", "{'Labels':{'kosa8.egress':'any','b':'c'}}");
     assert_json(json_object_get(create, "labels"), "{'b':'c'}");
     g_autoptr(json_t) labels = parse("{'kosa8.egress':'a.test, host:1'}");
     g_autoptr(json_t) network = egress_settings_for(labels, false, NULL);
@@ -95,9 +102,10 @@ static void test_an_image_grants_no_egress(void)
 
 static void test_binds_are_read_only_unless_asked(void)
 {
-    g_autoptr(json_t) create = translate("{'Cmd':['a'],'HostConfig':{'Binds':['/a:/a','/b:/b:rw','c:/c'],"
-                                         "'Mounts':[{'Type':'bind','Source':'/d','Target':'/d'}]}}",
-                                         "{'Volumes':{'/c/':{},'/e':{}}}");
+    g_autoptr(json_t) create =
+        translate("{'Cmd':['a'],'HostConfig':{'Binds':['/a:/a','/b:/b:rw','c:/c'],"
+                  "'Mounts':[{'Type':'bind','Source':'/d','Target':'/d'}]}}",
+                  "{'Volumes':{'/c/':{},'/e':{}}}");
     assert_json(json_object_get(create, "mounts"),
                 "[{'type':'bind','source':'/a','target':'/a','read_only':true},"
                 "{'type':'bind','source':'/b','target':'/b','read_only':false},"
@@ -127,7 +135,8 @@ static void test_no_name_leaves_a_context(void)
     g_assert_null(context_find(context, "host"));
     g_assert_null(context_find(context, "../etc/passwd"));
     g_assert_null(context_find(context, "loop"));
-    g_assert_false(context_open(context, context_find(context, "hard"), &(TarEntry){ 0 }, &(ContextFile){ 0 }, NULL));
+    g_assert_false(context_open(context, context_find(context, "hard"), &(TarEntry){ 0 },
+                                &(ContextFile){ 0 }, NULL));
     g_assert_null(context_read(read_memory, &cut, g_get_tmp_dir(), NULL));
 }
 
@@ -151,7 +160,8 @@ int main(int argc, char **argv)
     }
     g_test_add_func("/docker/commands-combine-as-in-docker", test_commands_combine_as_in_docker);
     g_test_add_func("/docker/an-image-grants-no-egress", test_an_image_grants_no_egress);
-    g_test_add_func("/docker/binds-are-read-only-unless-asked", test_binds_are_read_only_unless_asked);
+    g_test_add_func("/docker/binds-are-read-only-unless-asked",
+                    test_binds_are_read_only_unless_asked);
     g_test_add_func("/docker/no-name-leaves-a-context", test_no_name_leaves_a_context);
     g_test_add_func("/docker/version-1-state-is-read", test_version_1_state_is_read);
     return g_test_run();

@@ -1,5 +1,6 @@
 /* One step of a build: its cache, its sandbox, and RUN. */
 #include "crypto/digest.h"
+#include "crypto/random.h"
 #include "docker/build/builder.h"
 #include "docker/build/config.h"
 #include "docker/container/container.h"
@@ -36,13 +37,14 @@ json_t *builder_variables(const Builder *builder)
 bool builder_in_sandbox(Builder *builder, const char *image, StepWork *work, void *data,
                         GError **error)
 {
-    json_t *args = json_pack("{ss sO sb si}", "image", image, "network", builder->network,
-                             "temporary", true, "ttl_ms", STEP_TTL_MS);
+    /* A policy can approve the removal of these in advance, by their names. */
+    g_autofree char *suffix = random_hex(4), *name = g_strconcat("docker-build-", suffix, NULL);
+    json_t *args = json_pack("{ss ss sO sb si}", "name", name, "image", image, "network",
+                             builder->network, "temporary", true, "ttl_ms", STEP_TTL_MS);
     g_autoptr(json_t) sandbox =
         call_native(builder->call, "POST", "/v1/sandboxes", NULL, args, error);
     if (!sandbox)
         return false;
-    const char *name = json_get_string(sandbox, "name");
     bool done = work(builder, name, data, error);
     g_autoptr(json_t) removed =
         call_native(builder->call, "DELETE", "/v1/sandboxes/%s", name,

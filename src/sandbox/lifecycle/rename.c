@@ -38,6 +38,7 @@ json_t *sandbox_rename(Engine *engine, const char *name, const json_t *args, GEr
                          MAX_RENAMES);
     if (!move_record(sandbox, to, error))
         return NULL;
+    network_rename(sandbox->network, to);
     roster_note_name(sandbox);
     events_publish(sandbox, "rename", json_pack("{ss}", "former_name", name));
     return sandbox_describe(sandbox);

@@ -1,7 +1,8 @@
 #include "sandbox/network/journal.h"
 
 struct NetworkJournal {
-    char *sandbox;
+    char *sandbox;        /* read it atomically */
+    GSList *former_names; /* which an entry being written may still use */
     AuditLog *audit;
     json_t *refs; /* of its entries in the log, or NULL */
     GMutex lock;
@@ -31,6 +32,12 @@ void network_journal_set_owner(NetworkJournal *journal, const char *owner)
     journal->refs = json_pack("{ss}", "owner", owner);
 }
 
+void network_journal_rename(NetworkJournal *journal, const char *sandbox)
+{
+    journal->former_names = g_slist_prepend(journal->former_names, journal->sandbox);
+    g_atomic_pointer_set(&journal->sandbox, g_strdup(sandbox));
+}
+
 void network_journal_free(NetworkJournal *journal)
 {
     if (!journal)
@@ -42,6 +49,7 @@ void network_journal_free(NetworkJournal *journal)
     json_decref(journal->spent);
     json_decref(journal->refs);
     g_mutex_clear(&journal->lock);
+    g_slist_free_full(journal->former_names, g_free);
     g_free(journal->sandbox);
     g_free(journal);
 }
@@ -79,15 +87,16 @@ static void append(NetworkJournal *journal, const char *action, const char *stat
                    const json_t *detail)
 {
     g_autoptr(GError) error = NULL;
+    const char *sandbox = g_atomic_pointer_get(&journal->sandbox);
     AuditEvent entry = { .actor_kind = "guest",
-                         .actor = journal->sandbox,
+                         .actor = sandbox,
                          .action = action,
-                         .target = journal->sandbox,
+                         .target = sandbox,
                          .status = status,
                          .detail = detail,
                          .refs = journal->refs };
     if (!audit_log_append(journal->audit, &entry, NULL, &error))
-        g_printerr("cannot audit %s of %s: %s\n", action, journal->sandbox, error->message);
+        g_printerr("cannot audit %s of %s: %s\n", action, sandbox, error->message);
 }
 
 static void audit_denial(NetworkJournal *journal, const EgressEvent *event)

@@ -15,6 +15,7 @@ typedef struct NetworkJournal NetworkJournal;
 NetworkJournal *network_journal_new(const char *sandbox, AuditLog *audit);
 /* Once, before any event. */
 void network_journal_set_owner(NetworkJournal *journal, const char *owner);
+void network_journal_rename(NetworkJournal *journal, const char *sandbox);
 void network_journal_free(NetworkJournal *journal);
 
 /* The first few distinct denials of a window are audited at once, and the rest when it ends. */
