@@ -1,0 +1,123 @@
+/* The decisions about images and mounts that need no machine, and their stored records. */
+#include <arpa/inet.h>
+
+#include "base/file.h"
+#include "image/catalog.h"
+#include "image/reference.h"
+#include "imager/challenge.h"
+#include "imager/peer.h"
+#include "sandbox/mounts/binds.h"
+#include "sandbox/mounts/volume.h"
+
+static void test_names(void)
+{
+    static const char *const cases[][4] = {
+        { "redis", "docker.io", "library/redis", "redis:latest" },
+        { "index.docker.io/library/redis:7", "docker.io", "library/redis", "redis:7" },
+        { "a/b__c--d.e", "docker.io", "a/b__c--d.e", "a/b__c--d.e:latest" },
+        { "localhost/a", "localhost", "a", "localhost/a:latest" },
+        { "Host.test:5000/a/b:V1", "host.test:5000", "a/b", "host.test:5000/a/b:V1" },
+        { "docker.io/other.test/a", "docker.io", "other.test/a", "docker.io/other.test/a:latest" },
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autoptr(Reference) reference = reference_parse(cases[i][0], NULL);
+        g_autofree char *name = reference_name(reference);
+        g_assert_cmpstr(reference->registry, ==, cases[i][1]);
+        g_assert_cmpstr(reference->repository, ==, cases[i][2]);
+        g_assert_cmpstr(name, ==, cases[i][3]);
+    }
+    static const char *const refused[] = { "",        "Redis",       "a/../b",       "a//b",
+                                           "a:",      "a:-b",        "a@sha256:12",  "a?b",
+                                           "a/",      "u@h.test/a",  "h.test:0/a",   "h.test#/a" };
+    for (size_t i = 0; i < G_N_ELEMENTS(refused); i++)
+        g_assert_null(reference_parse(refused[i], NULL));
+}
+
+static void test_permitted_registries(void)
+{
+    static const char *const list[] = { "whole.test", "part.test:5000/team", NULL };
+    g_assert_true(reference_is_listed("whole.test", "any/thing", list));
+    g_assert_true(reference_is_listed("part.test:5000", "team/app", list));
+    g_assert_true(reference_is_listed("part.test:5000", NULL, list));
+    g_assert_false(reference_is_listed("part.test:5000", "teammate/app", list));
+    g_assert_false(reference_is_listed("part.test", "team/app", list));
+    g_assert_false(reference_is_listed("whole.test.other.test", "a", list));
+}
+
+static void test_challenge(void)
+{
+    const char *header = "Bearer Realm=\"https://t.test/a,b\", service=plain,scope=\"a\\\"b\"";
+    g_autoptr(json_t) challenge = challenge_parse(reader_of(header, strlen(header)));
+    g_assert_cmpstr(json_get_string(challenge, "scheme"), ==, "bearer");
+    g_assert_cmpstr(json_get_string(challenge, "realm"), ==, "https://t.test/a,b");
+    g_assert_cmpstr(json_get_string(challenge, "service"), ==, "plain");
+    g_assert_cmpstr(json_get_string(challenge, "scope"), ==, "a\"b");
+}
+
+static void test_peers(void)
+{
+    static const struct {
+        const char *address;
+        PeerClass class;
+    } cases[] = {
+        { "::ffff:192.0.2.1", PEER_ELSEWHERE },       { "::ffff:10.0.0.1", PEER_ELSEWHERE },
+        { "::ffff:127.0.0.2", PEER_THIS_HOST },       { "::1", PEER_THIS_HOST },
+        { "::ffff:169.254.169.254", PEER_FORBIDDEN }, { "::ffff:0.0.0.0", PEER_FORBIDDEN },
+        { "fe80::1", PEER_FORBIDDEN },                { "fd00:ec2::254", PEER_FORBIDDEN },
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        struct sockaddr_in6 address = { AF_INET6 };
+        g_assert_cmpint(inet_pton(AF_INET6, cases[i].address, &address.sin6_addr), ==, 1);
+        g_assert_cmpint(peer_class((struct sockaddr *)&address), ==, cases[i].class);
+    }
+    g_assert_true(peer_may_lack_tls("127.0.0.1:5000", NULL));
+    g_assert_true(peer_may_lack_tls("b.test:80", "a.test,b.test:80"));
+    g_assert_false(peer_may_lack_tls("b.test", "a.test,b.test:80"));
+    g_assert_false(peer_may_lack_tls("127.0.0.1.a.test", NULL));
+}
+
+static void test_allowed_binds(void)
+{
+    const char *allowed = "/srv/in,/srv/out:rw,,relative";
+    g_assert_true(binds_check_allowed(allowed, "/srv/in/a", true, NULL));
+    g_assert_true(binds_check_allowed(allowed, "/srv/out", false, NULL));
+    g_assert_false(binds_check_allowed(allowed, "/srv/in/a", false, NULL));
+    g_assert_false(binds_check_allowed(allowed, "/srv/inner", true, NULL));
+    g_assert_false(binds_check_allowed(allowed, "/srv", true, NULL));
+    g_assert_false(binds_check_allowed(NULL, "/srv/in", true, NULL));
+}
+
+static void test_stored_records(void)
+{
+    g_autofree char *home = g_dir_make_tmp(NULL, NULL);
+    g_autofree char *text = file_read(
+        g_test_get_filename(G_TEST_DIST, "fixtures/image-v1/records.json", NULL), 4096, NULL, NULL);
+    g_autoptr(json_t) kinds = json_parse(text, strlen(text), NULL);
+    Depot *depot = depot_open(home, NULL);
+    const char *kind;
+    json_t *records;
+    json_object_foreach (kinds, kind, records)
+        g_assert_true(store_put_all(depot->store, kind, records, NULL));
+
+    g_autoptr(Image) image = images_find(images_open(depot, NULL), "docker.io/library/app:1", NULL);
+    g_assert_true(g_str_has_prefix(image->id, "sha256:1111"));
+    g_assert_true(g_str_has_prefix(layer_digest(chain_layer(image->layers, 0)), "2222"));
+    g_assert_true(g_str_has_prefix(layer_digest(image->root), "3333"));
+    g_autoptr(Layer) files = NULL;
+    g_autoptr(json_t) volume = volume_get(volumes_open(depot, NULL), "data", &files, NULL);
+    g_assert_cmpstr(json_get_string(volume, "holder_name"), ==, "work");
+    g_assert_true(g_str_has_prefix(layer_digest(files), "4444"));
+    g_assert_true(path_remove(home, NULL));
+}
+
+int main(int argc, char **argv)
+{
+    g_test_init(&argc, &argv, NULL);
+    g_test_add_func("/image/names", test_names);
+    g_test_add_func("/image/permitted-registries", test_permitted_registries);
+    g_test_add_func("/image/challenge", test_challenge);
+    g_test_add_func("/image/peers", test_peers);
+    g_test_add_func("/image/allowed-binds", test_allowed_binds);
+    g_test_add_func("/image/stored-records", test_stored_records);
+    return g_test_run();
+}
