@@ -49,7 +49,8 @@ static char *cut_at(char *mark)
 
 static char *usual_registry_name(const char *name)
 {
-    static const char *const aliases[] = { "index.docker.io", "registry-1.docker.io", NULL };
+    static const char *const aliases[] = { "index." REFERENCE_DEFAULT_REGISTRY,
+                                           "registry-1." REFERENCE_DEFAULT_REGISTRY, NULL };
     g_autofree char *lower = g_ascii_strdown(name, -1);
     return g_strdup(g_strv_contains(aliases, lower) ? REFERENCE_DEFAULT_REGISTRY : lower);
 }
@@ -101,7 +102,7 @@ char *reference_repository_name(const Reference *reference)
 {
     const char *path = reference->repository;
     bool is_default = g_str_equal(reference->registry, REFERENCE_DEFAULT_REGISTRY);
-    /* Shortened, "docker.io/a.b/c" would name another registry. */
+    /* Shortened, a repository such as "a.b/c" would name another registry. */
     bool looks_like_host =
         strcspn(path, ".") < strcspn(path, "/") || g_str_has_prefix(path, "localhost/");
     if (!is_default || looks_like_host)

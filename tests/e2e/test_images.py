@@ -53,13 +53,11 @@ UPPER = layer(
 )
 
 
-def flattened(kosa8, digest):
-    """The image's squashfs, as a tar archive."""
-    code = "import sqlite3, sys; print(*sqlite3.connect(sys.argv[1]).iterdump())"
-    dump = subprocess.check_output(["python3", "-c", code, kosa8.home / "state.db"], text=True)
-    root = dump.split(f"'oci-image','{digest}'")[1].split('"root":"')[1][:64]
-    data = subprocess.check_output(["sqfs2tar", kosa8.home / "layers" / root])
-    return tarfile.open(fileobj=io.BytesIO(data))
+def flattened(kosa8):
+    """The home's one squashfs, as a tar archive."""
+    stored = [path for path in (kosa8.home / "layers").iterdir() if path.is_file()]
+    (root,) = [path for path in stored if path.read_bytes().startswith(b"hsqs")]
+    return tarfile.open(fileobj=io.BytesIO(subprocess.check_output(["sqfs2tar", root])))
 
 
 def groups(pairs):
@@ -121,10 +119,11 @@ def unpack(layout, tag, bundle):
     return bundle / "rootfs"
 
 
-def test_a_flattened_image_matches_umoci_file_for_file(kosa8, tmp_path):
+def test_a_flattened_image_matches_umoci_file_for_file(empty_kosa8, tmp_path):
+    kosa8 = empty_kosa8
     image = OciImage(LOWER, UPPER)
     image.load(kosa8, "tricky")
-    ours = describe_archive(flattened(kosa8, image.id))
+    ours = describe_archive(flattened(kosa8))
     layout = image.write_layout(tmp_path / "layout")
     assert ours == describe_folder(unpack(layout, "latest", tmp_path / "bundle"))
     files, links = ours
@@ -134,8 +133,8 @@ def test_a_flattened_image_matches_umoci_file_for_file(kosa8, tmp_path):
     assert not {"gone", "cleared/old", "cleared/both/old"} & set(files)
 
 
-def test_hostile_layers_harm_nothing(kosa8, tmp_path):
-    victim = tmp_path / "victim"
+def test_hostile_layers_harm_nothing(empty_kosa8, tmp_path):
+    kosa8, victim = empty_kosa8, tmp_path / "victim"
     victim.write_text("mine")
     image = OciImage(
         layer(
@@ -148,7 +147,7 @@ def test_hostile_layers_harm_nothing(kosa8, tmp_path):
     )
     image.load(kosa8, "climber")
     assert victim.read_text() == "mine" and list(tmp_path.iterdir()) == [victim]
-    assert f"{tmp_path}/planted"[1:] in flattened(kosa8, image.id).getnames()
+    assert f"{tmp_path}/planted"[1:] in flattened(kosa8).getnames()
 
     before = kosa8("image", "ls", "-q").stdout
     header = entry("bomb", size=2 << 30)[0].tobuf()
@@ -201,7 +200,7 @@ def test_a_sandbox_runs_as_its_image_says_and_commits_a_real_layer(kosa8, app, n
     assert box.inspect()["state"] == "stopped"
 
     kosa8("image", "save", "app:2", "-o", tmp_path / "saved.tar")
-    skopeo("copy", f"oci-archive:{tmp_path}/saved.tar", f"oci:{tmp_path}/layout:2")
+    subprocess.run(["tar", "-xf", "saved.tar", "--one-top-level=layout"], cwd=tmp_path, check=True)
     files, links = describe_folder(unpack(tmp_path / "layout", "2", tmp_path / "bundle"))
     assert files["made"][:3] == (stat.S_IFREG | 0o4711, (7, 8), b"made\n")
     assert links == [["linked", "made"]] and files["new/inner/file"][2] == b"moved"
@@ -212,7 +211,7 @@ def test_a_sandbox_runs_as_its_image_says_and_commits_a_real_layer(kosa8, app, n
 def test_archives_of_both_kinds_load_and_names_come_and_go(kosa8, tmp_path):
     image = OciImage(layer(entry("named", "a")), compression="zstd")
     assert kosa8("image", "load", "-", input=image.archive("team/named:1")).stdout == "team/named:1\n"
-    kosa8("image", "tag", image.id[7:19], "docker.io/library/other")
+    kosa8("image", "tag", image.id[7:19], "library/other")
     assert kosa8.json("image", "inspect", "other")["names"] == ["team/named:1", "other:latest"]
     assert "image.conflict" in kosa8("image", "rm", image.id, check=1).stderr
     saved = kosa8("image", "save", "other").stdout_bytes
@@ -222,9 +221,9 @@ def test_archives_of_both_kinds_load_and_names_come_and_go(kosa8, tmp_path):
     assert kosa8.json("image", "load", "-", input=compress(saved, "gzip"))["images"] == [
         {"name": "other:latest", "digest": image.id}
     ]
-    with tarfile.open(fileobj=io.BytesIO(saved)) as archive:
-        config = archive.extractfile(json.load(archive.extractfile("manifest.json"))[0]["Config"])
-        assert digest_of(config.read()) == image.id
+    (tmp_path / "saved.tar").write_bytes(saved)
+    config = skopeo("inspect", "--config", "--raw", f"docker-archive:{tmp_path}/saved.tar:other")
+    assert digest_of(config.encode()) == image.id
 
     layout = OciImage(layer(entry("legacy"))).write_layout(tmp_path / "layout")
     skopeo("copy", f"oci:{layout}:latest", f"docker-archive:{tmp_path}/old.tar:legacy:7")
@@ -232,6 +231,7 @@ def test_archives_of_both_kinds_load_and_names_come_and_go(kosa8, tmp_path):
     assert "name.invalid" in kosa8("image", "tag", "legacy:7", "Upper", check=2).stderr
 
 
+@pytest.mark.soak
 def test_another_image_runs_inside_a_sandbox(kosa8, app, new_sandbox):
     box = new_sandbox("--image", "busybox")
     assert "sandbox pull" in kosa8("sandbox", "run", box, app, check=125).stderr

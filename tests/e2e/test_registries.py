@@ -5,6 +5,7 @@ import json
 import os
 import threading
 import warnings
+from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -140,12 +141,12 @@ def test_an_interrupted_pull_leaves_a_usable_store(empty_kosa8, internet, victim
     with kosa8.popen("image", "pull", registry.name) as pull:
         wait_until(lambda: not registry.faults and any((kosa8.home / "layers/drafts").iterdir()))
         pid = next(pid for pid, name in kosa8.processes().items() if name == victim)
-        status = open(f"/proc/{pid}/status").read()  # noqa: SIM115
+        status = Path(f"/proc/{pid}/status").read_text()
         assert victim == "kosa8d" or "Seccomp:\t2" in status
         os.kill(pid, 9)
         killed.set()
         assert pull.wait() == 1
-    wait_until(lambda: not os.path.exists(f"/proc/{pid}"))
+    wait_until(lambda: not Path(f"/proc/{pid}").exists())
     assert kosa8("image", "ls", "-q").stdout.split() == ["base", "busybox", "kept:latest"]
     assert list((kosa8.home / "layers/drafts").iterdir()) == []
     assert kosa8.json("image", "pull", registry.name)["digest"] == registry.image.id

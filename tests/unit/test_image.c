@@ -9,15 +9,17 @@
 #include "sandbox/mounts/binds.h"
 #include "sandbox/mounts/volume.h"
 
+#define HUB REFERENCE_DEFAULT_REGISTRY
+
 static void test_names(void)
 {
     static const char *const cases[][4] = {
-        { "redis", "docker.io", "library/redis", "redis:latest" },
-        { "index.docker.io/library/redis:7", "docker.io", "library/redis", "redis:7" },
-        { "a/b__c--d.e", "docker.io", "a/b__c--d.e", "a/b__c--d.e:latest" },
+        { "redis", HUB, "library/redis", "redis:latest" },
+        { "index." HUB "/library/redis:7", HUB, "library/redis", "redis:7" },
+        { "a/b__c--d.e", HUB, "a/b__c--d.e", "a/b__c--d.e:latest" },
         { "localhost/a", "localhost", "a", "localhost/a:latest" },
         { "Host.test:5000/a/b:V1", "host.test:5000", "a/b", "host.test:5000/a/b:V1" },
-        { "docker.io/other.test/a", "docker.io", "other.test/a", "docker.io/other.test/a:latest" },
+        { HUB "/other.test/a", HUB, "other.test/a", HUB "/other.test/a:latest" },
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autoptr(Reference) reference = reference_parse(cases[i][0], NULL);
@@ -26,9 +28,9 @@ static void test_names(void)
         g_assert_cmpstr(reference->repository, ==, cases[i][2]);
         g_assert_cmpstr(name, ==, cases[i][3]);
     }
-    static const char *const refused[] = { "",        "Redis",       "a/../b",       "a//b",
-                                           "a:",      "a:-b",        "a@sha256:12",  "a?b",
-                                           "a/",      "u@h.test/a",  "h.test:0/a",   "h.test#/a" };
+    static const char *const refused[] = { "",   "Redis",      "a/../b",      "a//b",
+                                           "a:", "a:-b",       "a@sha256:12", "a?b",
+                                           "a/", "u@h.test/a", "h.test:0/a",  "h.test#/a" };
     for (size_t i = 0; i < G_N_ELEMENTS(refused); i++)
         g_assert_null(reference_parse(refused[i], NULL));
 }
@@ -60,10 +62,14 @@ static void test_peers(void)
         const char *address;
         PeerClass class;
     } cases[] = {
-        { "::ffff:192.0.2.1", PEER_ELSEWHERE },       { "::ffff:10.0.0.1", PEER_ELSEWHERE },
-        { "::ffff:127.0.0.2", PEER_THIS_HOST },       { "::1", PEER_THIS_HOST },
-        { "::ffff:169.254.169.254", PEER_FORBIDDEN }, { "::ffff:0.0.0.0", PEER_FORBIDDEN },
-        { "fe80::1", PEER_FORBIDDEN },                { "fd00:ec2::254", PEER_FORBIDDEN },
+        { "::ffff:192.0.2.1", PEER_ELSEWHERE },
+        { "::ffff:10.0.0.1", PEER_ELSEWHERE },
+        { "::ffff:127.0.0.2", PEER_THIS_HOST },
+        { "::1", PEER_THIS_HOST },
+        { "::ffff:169.254.169.254", PEER_FORBIDDEN },
+        { "::ffff:0.0.0.0", PEER_FORBIDDEN },
+        { "fe80::1", PEER_FORBIDDEN },
+        { "fd00:ec2::254", PEER_FORBIDDEN },
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         struct sockaddr_in6 address = { AF_INET6 };
@@ -99,7 +105,7 @@ static void test_stored_records(void)
     json_object_foreach (kinds, kind, records)
         g_assert_true(store_put_all(depot->store, kind, records, NULL));
 
-    g_autoptr(Image) image = images_find(images_open(depot, NULL), "docker.io/library/app:1", NULL);
+    g_autoptr(Image) image = images_find(images_open(depot, NULL), HUB "/library/app:1", NULL);
     g_assert_true(g_str_has_prefix(image->id, "sha256:1111"));
     g_assert_true(g_str_has_prefix(layer_digest(chain_layer(image->layers, 0)), "2222"));
     g_assert_true(g_str_has_prefix(layer_digest(image->root), "3333"));

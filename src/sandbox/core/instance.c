@@ -13,7 +13,7 @@ Instance *instance_start(Admission *admission, RestoreOptions *options, bool rep
     if (!admission_enter(admission, (MemoryNeed){ 1, memory, loaded }, replacing, error))
         return NULL;
     Instance *instance = g_new(Instance, 1);
-    *instance = (Instance){ admission, memory };
+    *instance = (Instance){ admission, memory, .share_fd = -1 };
 
     auto_fd frames = -1;
     instance->link = network_link_start(&frames, error);
@@ -32,6 +32,7 @@ void instance_free(Instance *instance)
     /* The helpers go first, or they would end by themselves and be reported as lost. */
     g_clear_pointer(&instance->link, network_link_free);
     machine_free(instance->machine);
+    fd_close(&instance->share_fd);
     admission_leave(instance->admission, instance->memory);
     g_free(instance);
 }

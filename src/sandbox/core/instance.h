@@ -11,6 +11,7 @@ typedef struct {
     uint64_t memory;
     NetworkLink *link;
     Machine *machine;
+    int share_fd; /* or -1. Bind mounts come apart when their last descriptor closes. */
 } Instance;
 
 /* Sets options->frames_fd itself. */

@@ -32,7 +32,10 @@ static Instance *restore_machine(HeldSandbox *sandbox, RestoreOptions *options, 
     g_autofree char *opened = share >= 0 ? g_strdup_printf("/proc/self/fd/%d", share) : NULL;
     options->share = opened;
     bool replacing = sandbox->instance && sandbox->instance->memory >= options->saved->shape.memory;
-    return instance_start(engine->admission, options, replacing, error);
+    Instance *instance = instance_start(engine->admission, options, replacing, error);
+    if (instance)
+        instance->share_fd = fd_steal(&share);
+    return instance;
 }
 
 /* Notes in `record` the disk that the machine uses, also after a failure. */
