@@ -59,8 +59,14 @@ def address(sandbox, network="shop"):
     return {each["name"]: each["address"] for each in sandbox.inspect()["networks"]}[network]
 
 
-def pings(sandbox, peer):
-    return sandbox.exec("ping", "-c1", "-W20", peer, check=False).returncode == 0
+def pings(sandbox, peer, patience=30):
+    words = ["ping", "-c1", f"-W{patience}", peer]
+    return sandbox.exec(*words, user="root", check=False).returncode == 0
+
+
+def pings_heard(sandbox):
+    names, counts = sandbox.exec("grep", "^Icmp:", "/proc/net/snmp").stdout.splitlines()
+    return int(counts.split()[names.split().index("InEchos")])
 
 
 def switches(kosa8):
@@ -87,8 +93,8 @@ def test_tcp_and_udp_by_name_from_the_true_address(db, new_sandbox):
 def test_only_members_are_reached(kosa8, db, new_sandbox):
     kosa8("network", "create", "other")
     visitor = new_sandbox(*BUSYBOX, "--network", "other")
-    assert not pings(visitor, "db")
-    assert not pings(visitor, address(db))
+    assert not pings(visitor, "db", 1)
+    assert not pings(visitor, address(db), 1)
 
     kosa8("network", "connect", "shop", visitor, "--alias", "guest")
     assert all(pings(visitor, peer) for peer in ("db", db.name, address(visitor)))
@@ -97,8 +103,9 @@ def test_only_members_are_reached(kosa8, db, new_sandbox):
         assert "Seccomp:\t2" in Path(f"/proc/{pid}/status").read_text()
 
     kosa8("network", "disconnect", "shop", visitor)
-    assert not pings(visitor, address(db))
+    assert not pings(visitor, address(db), 1)
     db.exec("getent", "hosts", "guest", check=2)
+    assert pings_heard(db) == 2
     kosa8("network", "rm", "-f", "other")
     assert visitor.inspect()["networks"] == []
     assert len(switches(kosa8)) == 1
@@ -144,7 +151,8 @@ def test_a_members_egress_is_not_shared(kosa8, internet, new_sandbox):
     gateway = new_sandbox(*BUSYBOX, "--network", "relay", "--egress", "any")
     sealed = new_sandbox(*BUSYBOX, "--network", "relay")
     gateway.sh("echo 1 >/proc/sys/net/ipv4/ip_forward", user="root")
-    sealed.sh(f"ip route add {site.address} via {address(gateway, 'relay')} dev eth0 onlink", user="root")
+    hop = address(gateway, "relay")
+    sealed.sh(f"ip route add {site.address} via {hop} dev eth0 onlink", user="root")
     assert pings(sealed, gateway.name)
     assert sealed.sh(f"timeout 5 wget -qO- http://{site.address}/", check=False).returncode
     assert not site.connections
@@ -179,8 +187,8 @@ def test_membership_outlasts_rewind_fork_stop_and_the_daemon(private_kosa8):
     kosa8("rm", "copy")
 
     kosa8("stop", server)
-    assert not pings(client, "db")
-    assert not pings(client, address(server))
+    assert not pings(client, "db", 1)
+    assert not pings(client, address(server), 1)
     os.kill(*switches(kosa8), signal.SIGKILL)
     kosa8("start", server)
     assert pings(client, "db")
