@@ -7,9 +7,10 @@
 #include "cli/command.h"
 #include "http/client.h"
 
-/* For the parser: the options, and then their check, which begins any rehearsal. */
+/* For the parser: the options, and then their check, which begins any rehearsal. `own_key` is the
+ * value of a --key that the command has for itself, or NULL. */
 extern const Option approval_options[];
-MUST_USE bool approval_begin(const Invocation *call, GError **error);
+MUST_USE bool approval_begin(const Invocation *call, const char *own_key, GError **error);
 /* For the dispatcher, after a rehearsal that met no other error: signs and writes the request. */
 MUST_USE bool approval_finish(const Invocation *call, GError **error);
 

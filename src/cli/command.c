@@ -32,9 +32,26 @@ static GPtrArray *new_vector(Invocation *call)
     return vector;
 }
 
+static const Option *first_option(const Parser *parser)
+{
+    return &g_array_index(parser->options, Option, 0);
+}
+
+/* Where that option's value goes, or NULL if there is no such option. */
+static void *find_value(const Parser *parser, const char *name)
+{
+    for (unsigned i = 0; i < parser->options->len; i++)
+        if (g_str_equal(first_option(parser)[i].name, name))
+            return first_option(parser)[i].value;
+    return NULL;
+}
+
+/* The first option of a name is the one that counts. */
 static void add_options(Parser *parser, const Option *table)
 {
     for (const Option *option = table; option && option->name; option++) {
+        if (option->type != OPTION_LIST && find_value(parser, option->name))
+            continue;
         g_array_append_val(parser->options, *option);
         if (option->type != OPTION_LIST)
             continue;
@@ -42,11 +59,6 @@ static void add_options(Parser *parser, const Option *table)
         g_hash_table_insert(parser->lists, option->value, list);
         *(const char *const **)option->value = (const char *const *)list->pdata;
     }
-}
-
-static const Option *first_option(const Parser *parser)
-{
-    return &g_array_index(parser->options, Option, 0);
 }
 
 static bool set_value(Parser *parser, const Option *option, const char *text, GError **error)
@@ -163,6 +175,7 @@ bool command_parse_tables(Invocation *call, const Option *const *tables, size_t 
     };
     for (; *tables; tables++)
         add_options(&parser, *tables);
+    const char *const *own_key = find_value(&parser, "key");
     if (call->command->gated)
         add_options(&parser, approval_options);
     add_options(&parser, call->command->reports ? &common[0] : &common[1]);
@@ -177,7 +190,7 @@ bool command_parse_tables(Invocation *call, const Option *const *tables, size_t 
         return command_misused(call, error, "an argument is missing");
     if (call->arg_count > max_args)
         return command_misused(call, error, "unexpected argument \"%s\"", call->args[max_args]);
-    return !call->command->gated || approval_begin(call, error);
+    return !call->command->gated || approval_begin(call, own_key ? *own_key : NULL, error);
 }
 
 bool command_parse(Invocation *call, const Option *options, size_t min_args, size_t max_args,

@@ -158,6 +158,8 @@ def test_arguments_decide_the_class(office, tmp_path):
         ("/v1/sandboxes", {"live": str(tmp_path)}, "sandbox.share is escalating"),
         ("/v1/sandboxes", {"ttl_ms": 1}, "sandbox.remove is destructive"),
         ("/v1/sandboxes", {"temporary": True}, "sandbox.remove is destructive"),
+        ("/v1/sandboxes", {"main": {"remove": True}}, "sandbox.remove is destructive"),
+        ("/v1/sandboxes", {"network": {"mcp": ["files"]}}, "mcp.use is escalating"),
         ("/v1/sandboxes", {"a_later_setting": 1}, "sandbox.create is escalating"),
         ("/v1/sandboxes", {"networks": [{"name": "n"}]}, "network.connect is escalating"),
         ("/v1/sandboxes", {"mounts": [volume]}, "volume.mount is escalating"),

@@ -21,9 +21,11 @@ const Option approval_options[] = {
     { 0 },
 };
 
-bool approval_begin(const Invocation *call, GError **error)
+bool approval_begin(const Invocation *call, const char *own_key, GError **error)
 {
-    const RequestOptions *request = &state.request;
+    RequestOptions *request = &state.request;
+    if (request->path && own_key)
+        request->key = own_key;
     if (request->path && state.id)
         return command_misused(call, error, "--request-approval cannot go with --approval");
     if (request->path && !request->key)

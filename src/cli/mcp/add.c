@@ -1,5 +1,6 @@
 /* add.c - `kosa8 mcp add`: gives a server a sandbox of its own, and puts it behind the gateway. */
 #include "base/file.h"
+#include "cli/approval.h"
 #include "cli/client.h"
 #include "cli/mcp/mcp.h"
 #include "cli/mcp/remote.h"
@@ -182,7 +183,7 @@ static bool import_file(Invocation *call, const char *path, Addition addition, j
         g_autoptr(GError) problem = NULL;
         addition.create.name = name;
         if ((only && !g_str_equal(name, only)) || json_get_bool(entry, "disabled") ||
-            import_entry(addition, entry, added, &problem))
+            import_entry(addition, entry, added, &problem) || approval_was_rehearsed(problem))
             continue;
         g_autofree char *label = g_strndup(name, 2 * MCP_MAX_SERVER_NAME_LENGTH);
         g_prefix_error(&problem, "%s: ", g_strdelimit(label, "\n", ' '));
@@ -235,7 +236,8 @@ static bool run_add(Invocation *call, GError **error)
         { "import", 0, OPTION_TEXT, &import, "FILE", "Add the servers of a .mcp.json, or one" },
         { "no-prefix", 0, OPTION_FLAG, &a.unprefixed, NULL, "Offer TOOL, and not SERVER__TOOL" },
         { "yes", 'y', OPTION_FLAG, &a.consent.yes, NULL, "Pin the tools that it offers, unasked" },
-        { "key", 0, OPTION_TEXT, &a.consent.key, "KEY", "Sign those pins, as a policy requires" },
+        { "key", 0, OPTION_TEXT, &a.consent.key, "KEY",
+          "Sign those pins, or a request for approval" },
         { 0 },
     };
     if (!create_parse(call, &a.create, options, 1, error))
@@ -250,7 +252,7 @@ static bool run_add(Invocation *call, GError **error)
     if (!headers ||
         !(import ? import_file(call, import, a, added, error) : add_and_offer(&a, added, error)))
         return false;
-    if (call->json)
+    if (call->json && !approval_is_rehearsal())
         print_json(report);
     return true;
 }
@@ -265,5 +267,6 @@ const Command mcp_add_command = {
                "${DOCS_TOKEN}'\n"
                "kosa8 mcp add --import .mcp.json",
     .run = run_add,
+    .gated = true,
     .reports = true,
 };

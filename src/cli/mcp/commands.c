@@ -69,6 +69,7 @@ static const Command rm_server_command = {
     .usage = "[OPTIONS] SERVER...",
     .example = "kosa8 mcp rm files",
     .run = run_rm,
+    .gated = true,
     .reports = true,
 };
 

@@ -74,7 +74,8 @@ static int64_t needed_for(const Policy *policy, const Step *step, bool *ret_waiv
 /* A kit's image may be built by the very command that is to be approved. */
 static const char *image_of_kit(const Request *request)
 {
-    return json_get_string(request->args, "kit") ? json_get_string(request->args, "image") : NULL;
+    const char *image = json_get_string(request->args, "image");
+    return image && g_str_has_prefix(image, "kit-") ? image : NULL;
 }
 
 json_t *approvals_describe(Approvals *approvals, const Route *route, const Request *request,

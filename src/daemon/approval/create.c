@@ -135,7 +135,7 @@ void describe_create(Step *step)
     describe_purpose(step);
 
     const char *name = json_get_string(args, "name");
-    if (json_get_bool(args, "temporary"))
+    if (json_get_bool(args, "temporary") || json_get_bool(json_object_get(args, "main"), "remove"))
         step_add_effect(step, CLASS_DESTRUCTIVE, "sandbox.remove", one_value(name),
                         "Remove it when the command ends, with whatever it holds.");
     describe_ttl(step, name);

@@ -43,12 +43,13 @@ static const char *readable(const json_t *object, const char *key)
     return text && detail_is_readable(key, text) ? text : "(hidden)";
 }
 
-static void describe_rules(Step *step, const json_t *network, const char *key, const char *verb)
+static void describe_rules(Step *step, const json_t *network, const char *key, const char *action,
+                           const char *verb)
 {
     g_auto(GStrv) rules = json_get_strings(network, key);
     g_autofree char *list = g_strjoinv(", ", rules);
     if (rules[0])
-        step_add_effect(step, CLASS_ESCALATING, "sandbox.egress",
+        step_add_effect(step, CLASS_ESCALATING, action,
                         json_from_strings((const char *const *)rules), "Let it %s %s.", verb, list);
 }
 
@@ -61,9 +62,9 @@ void describe_egress(Step *step, const json_t *network)
     else if (mode && !g_str_equal(mode, "deny"))
         step_add_effect(step, CLASS_ESCALATING, "sandbox.egress", one_value(mode),
                         "Let it send anything to ANY public address.");
-    describe_rules(step, network, "allow", "send to and receive from");
-    describe_rules(step, network, "downloads", "download from");
-    describe_rules(step, network, "mcp", "call the tools of the MCP servers");
+    describe_rules(step, network, "allow", "sandbox.egress", "send to and receive from");
+    describe_rules(step, network, "downloads", "sandbox.egress", "download from");
+    describe_rules(step, network, "mcp", "mcp.use", "call the tools of the MCP servers");
 
     const json_t *proxy = json_object_get(network, "proxy");
     if (json_is_object(proxy))
