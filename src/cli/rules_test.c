@@ -94,6 +94,9 @@ static json_t *replay_file(RuleSet *set, const char *path, GError **error)
             return NULL;
         }
     }
+    if (json_array_size(results) == 0)
+        return fail_null(error, "calls.invalid",
+                         "%s holds no calls\nCheck that it is the right file.", path);
     return g_steal_pointer(&results);
 }
 

@@ -31,6 +31,8 @@ def serve_machines(internet):
 
 def responder(create, rules="rules.yaml", *flags):
     flags = [*flags, *(["--rules", EXAMPLE / rules] if rules else [])]
+    # Reading the whole bundle of roots would take an emulated curl a second for each call.
+    flags += ["-e", "CURL_CA_BUNDLE=/usr/local/share/ca-certificates/kosa8.crt"]
     return create("--secret", f"EDR_TOKEN@{EDR}", *flags, env={"EDR_TOKEN": TOKEN})
 
 

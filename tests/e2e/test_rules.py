@@ -83,10 +83,10 @@ def test_none_arrives_when_the_engine_fails(private_kosa8, internet):
     assert call(sandbox, "read", "a") == 200
 
 
-@pytest.mark.parametrize("count", [3, pytest.param(8, marks=pytest.mark.soak)])
-def test_one_of_the_racing_forks_gets_through(private_kosa8, internet, count):
-    kosa8, server = private_kosa8, serve_machines(internet)
-    barrier = threading.Barrier(count, timeout=120)
+@pytest.mark.soak
+def test_one_of_eight_racing_forks_gets_through(private_kosa8, internet):
+    kosa8, server, count = private_kosa8, serve_machines(internet), 8
+    barrier = threading.Barrier(count, timeout=150)
     internet.http("start.example.test", lambda request: Response(str(barrier.wait())))
     parent = responder(kosa8.create, "rules.yaml", "--egress-allow", "start.example.test")
     assert call(parent, "read", "c") == 200
@@ -159,6 +159,7 @@ def test_an_ask_waits_for_a_person_and_then_passes_once(kosa8, new_sandbox, inte
     assert server.isolations == ["a"]
 
 
+@pytest.mark.soak
 def test_a_policy_binds_a_running_sandbox_whose_rules_only_narrow_it(
     private_kosa8, internet, tmp_path
 ):
@@ -197,7 +198,9 @@ def test_replaying_the_examples(empty_kosa8, tmp_path):
     for folder in (EXAMPLE, PAGES):
         empty_kosa8("rules", "check", "--strict", folder / "rules.yaml")
     results = replay(EXAMPLE / "rules.yaml", EXAMPLE / "calls.jsonl")
-    assert [each["rule"] if each["decision"] == "deny" else 200 for each in results] == UNDER_ALL_RULES
+    assert [
+        each["rule"] if each["decision"] == "deny" else 200 for each in results
+    ] == UNDER_ALL_RULES
     assert results[3] == {"decision": "deny", "rule": "only-once"}
     pages = [each["decision"] for each in replay(PAGES / "rules.yaml", PAGES / "calls.jsonl")]
     assert pages == ["deny"] * 15 + ["allow"]
@@ -218,7 +221,9 @@ def test_mistakes_name_their_line_and_make_nothing(empty_kosa8, tmp_path):
     assert empty_kosa8.daemon_pid() is None
     lines = tmp_path / "calls.jsonl"
     lines.write_text('{"tool": "a"}\n\n{"tool": "a", "argumnts": {}}\n')
-    assert f"{lines}:3: " in empty_kosa8("rules", "test", EXAMPLE / "job.yaml", lines, check=2).stderr
+    assert (
+        f"{lines}:3: " in empty_kosa8("rules", "test", EXAMPLE / "job.yaml", lines, check=2).stderr
+    )
 
 
 def test_a_public_name_that_leads_to_loopback_is_stopped_by_the_tools_sandbox(

@@ -12,7 +12,15 @@ import threading
 import time
 
 import pytest
-from harness.broker import UDP, Broker, fetch, placeholder_of, read_to_end, sandbox_authority, secure
+from harness.broker import (
+    UDP,
+    Broker,
+    fetch,
+    placeholder_of,
+    read_to_end,
+    sandbox_authority,
+    secure,
+)
 
 API, OTHER = "api.example.test", "other.example.test"
 TOOLS = {
@@ -116,7 +124,10 @@ def test_its_address_is_no_way_round(governed, internet):
     broker, desk = governed(egress="any")
 
     assert rule_of(fetch(broker.open(address, 80), "/m/a", address)) == "no-tool"
-    assert rule_of(fetch(broker.connect("alias.example.test", 80), "/m/a", "alias.example.test")) == "no-tool"
+    assert (
+        rule_of(fetch(broker.connect("alias.example.test", 80), "/m/a", "alias.example.test"))
+        == "no-tool"
+    )
     for name in (address, "alias.example.test"):
         with pytest.raises((ssl.SSLEOFError, ssl.SSLZeroReturnError, ConnectionResetError)):
             secure(broker.open(address, 443), name)
@@ -153,7 +164,9 @@ def test_what_was_judged_is_what_is_sent(governed, internet):
         return fetch(broker.connect_tls(API), target, API, KEYED | headers, "POST", body)
 
     large = json.dumps({"id": "a", "text": "x" * 200_000}).encode()
-    assert post(iter([large[:9], large[9:]]), JSON | {"X-HTTP-Method-Override": "PUT"}).status == 200
+    assert (
+        post(iter([large[:9], large[9:]]), JSON | {"X-HTTP-Method-Override": "PUT"}).status == 200
+    )
     (request,) = server.requests
     assert (request.body, request.headers["Authorization"]) == (large, "Bearer the-real-key")
     assert "X-HTTP-Method-Override" not in request.headers
