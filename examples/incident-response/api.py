@@ -8,11 +8,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 class Machines:
-    def __init__(self, token):
+    def __init__(self, token: str) -> None:
         self.token = token
-        self.isolations = []  # every request for one, whether or not it was a repeat
+        self.isolations: list[str] = []  # every request for one, whether or not it was a repeat
 
-    def answer(self, method, path, authorization, body):
+    def answer(self, method: str, path: str, authorization: str, body: bytes) -> tuple[int, object]:
         if authorization != f"Bearer {self.token}":
             return 401, {"error": "wrong key"}
         if method == "GET":
@@ -24,11 +24,11 @@ class Machines:
         return (409, {"error": "already isolated"}) if repeated else (200, {"isolated": machine})
 
 
-def main(port, certificate, key):
+def main(port: str, certificate: str, key: str) -> None:
     machines = Machines(os.environ["EDR_TOKEN"])
 
     class Handler(BaseHTTPRequestHandler):
-        def serve(self):
+        def serve(self) -> None:
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             status, reply = machines.answer(
                 self.command, self.path, self.headers["Authorization"], body

@@ -42,7 +42,7 @@ def permit_for(digest, life_ms=5000, key=KEY):
 
 
 class Desk:
-    """Answers a broker's questions. It denies the ID "no", and gives permit(digest) for the rest."""
+    """Answers a broker's questions. It denies the ID "no", and gives the rest permit(digest)."""
 
     def __init__(self, line):
         self.line, self.permit = line, permit_for
