@@ -1,5 +1,5 @@
 /* rules_decide FOLDER ROUNDS SIZE...: times decisions over histories of each size, taking turns.
- * Prints "KIND SIZE MICROSECONDS" for each round, as the mean of its decisions. */
+ * Prints "KIND SIZE MICROSECONDS" for each decision. */
 #include <sqlite3.h>
 #include <stdio.h>
 
@@ -50,6 +50,11 @@ static int64_t time_decision(const Subject *subject, const char *tool, int id, c
     return spent;
 }
 
+static void print_sample(const char *kind, const Subject *subject, int64_t microseconds)
+{
+    printf("%s %d %" G_GINT64_FORMAT "\n", kind, subject->size, microseconds);
+}
+
 static Subject prepare(const char *folder, int size)
 {
     g_autofree char *path = g_strdup_printf("%s/%d.db", folder, size);
@@ -59,25 +64,21 @@ static Subject prepare(const char *folder, int size)
     if (!subject.engine || sqlite3_open(path, &db) || sqlite3_exec(db, sql, NULL, NULL, NULL))
         g_error("cannot fill %s: %s", path, sqlite3_errmsg(db));
     sqlite3_close(db);
-    printf("indexing %d %" G_GINT64_FORMAT "\n", size,
-           time_decision(&subject, "isolate", 0, "only-once"));
+    print_sample("indexing", &subject, time_decision(&subject, "isolate", 0, "only-once"));
     return subject;
 }
 
 static void run_round(Subject *subject, GRand *random)
 {
-    double allowed = 0, denied = 0;
     for (int i = 0; i < DECISIONS_IN_A_ROUND; i++) {
         time_decision(subject, "read", subject->next_machine, "job");
-        allowed += (double)time_decision(subject, "isolate", subject->next_machine++, "job");
+        print_sample("allowed", subject,
+                     time_decision(subject, "isolate", subject->next_machine++, "job"));
     }
-    /* The first indexes the last call above, which costs a write. */
-    time_decision(subject, "isolate", 0, "only-once");
-    for (int i = 0; i < DECISIONS_IN_A_ROUND; i++)
-        denied += (double)time_decision(
-            subject, "isolate", g_rand_int_range(random, 0, subject->size / 2), "only-once");
-    printf("allowed %d %f\n", subject->size, allowed / DECISIONS_IN_A_ROUND);
-    printf("denied %d %f\n", subject->size, denied / DECISIONS_IN_A_ROUND);
+    for (int i = 0; i < DECISIONS_IN_A_ROUND; i++) {
+        int machine = g_rand_int_range(random, 0, subject->size / 2);
+        print_sample("denied", subject, time_decision(subject, "isolate", machine, "only-once"));
+    }
 }
 
 int main(int argc, char **argv)

@@ -4,7 +4,7 @@
 #include "rules/earlier.h"
 
 /* After a revision, new history tests index the old calls in turns of this length. */
-#define INDEXING_TURN_MS 100
+#define INDEXING_TURN_MS 250
 #define INDEXING_REST_US 1000
 /* How far a test that is seldom asked may fall behind its lineage. */
 #define REFRESH_INTERVAL 256

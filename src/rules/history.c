@@ -16,7 +16,7 @@ struct History {
 };
 
 static const char settings[] = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
-                               "PRAGMA cache_size = -2048; PRAGMA secure_delete = FAST";
+                               "PRAGMA cache_size = -32768; PRAGMA secure_delete = FAST";
 
 static const char schema[] =
     "CREATE TABLE calls (entry INTEGER PRIMARY KEY, time INTEGER NOT NULL,"
