@@ -96,6 +96,13 @@ pid_t machine_pid(const Machine *machine)
     return child_pid(machine->qemu->child);
 }
 
+Chain *machine_memory_layers(const Machine *machine)
+{
+    Chain *layers = chain_with(machine->memory, NULL);
+    chain_append(layers, ram_file_chain(machine->ram_file));
+    return layers;
+}
+
 char *machine_console(const Machine *machine)
 {
     g_autofree char *text = child_capture_text(machine->qemu->console_fd);

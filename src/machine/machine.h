@@ -31,6 +31,9 @@ Disk *machine_disk(const Machine *machine);
 const Hypervisor *machine_hypervisor(const Machine *machine);
 pid_t machine_pid(const Machine *machine);
 
+/* The memory layers that it holds, which no record need name: a fork's, for one. A new chain. */
+Chain *machine_memory_layers(const Machine *machine);
+
 /* The kernel's first 64 KiB of messages since the restore. They are hostile, but valid UTF-8. */
 char *machine_console(const Machine *machine);
 /* For a machine that has ended by itself: one escaped line about why, or an error made of it. */

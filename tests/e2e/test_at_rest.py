@@ -100,6 +100,18 @@ def test_a_wipe_overwrites_all_but_what_a_clone_uses(private_kosa8, tmp_path):
 
 
 @pytest.mark.soak
+def test_a_wipe_reaches_memory_that_only_a_fork_saved(private_kosa8, tmp_path):
+    kosa8 = private_kosa8
+    box = kosa8.create("--image", "busybox")
+    _, in_memory = plant(box)
+    [clone] = fork(box)
+    assert witnesses(found(kosa8, in_memory), tmp_path / "links")
+    kosa8("rm", "--wipe", box)
+    kosa8("rm", clone)
+    assert not files_containing(tmp_path, in_memory)
+
+
+@pytest.mark.soak
 def test_encrypting_later_covers_what_was_saved_before(private_kosa8):
     kosa8 = private_kosa8
     box = kosa8.create("--image", "busybox")

@@ -56,9 +56,11 @@ Chain *at_rest_snapshot_layers(const Snapshot *snapshot)
     return layers;
 }
 
-Chain *at_rest_record_layers(const Record *record)
+Chain *at_rest_sandbox_layers(const HeldSandbox *sandbox, const Record *record)
 {
-    Chain *layers = chain_with(record->disk->layers, NULL);
+    Chain *layers =
+        sandbox->instance ? machine_memory_layers(sandbox->instance->machine) : chain_new();
+    chain_append(layers, record->disk->layers);
     add_manifest(layers, record->suspension);
     for (unsigned i = 0; i < record->checkpoints->len; i++) {
         g_autoptr(Chain) more = at_rest_snapshot_layers(g_ptr_array_index(record->checkpoints, i));
@@ -83,15 +85,17 @@ bool at_rest_encrypt(Engine *engine, const Chain *layers, GError **error)
     return true;
 }
 
-bool at_rest_catch_up(Engine *engine, const Record *record, const Manifest *saved, GError **error)
+bool at_rest_catch_up(const HeldSandbox *sandbox, const Record *record, const Manifest *saved,
+                      GError **error)
 {
     if (!at_rest_encrypts(record->profile))
         return true;
+    Engine *engine = sandbox->engine;
     /* A spare would keep a plain file open, and so out of the shredder. */
     for (unsigned i = 0; i < record->checkpoints->len; i++)
         spares_drop(engine->spares,
                     ((Snapshot *)g_ptr_array_index(record->checkpoints, i))->manifest);
-    g_autoptr(Chain) layers = at_rest_record_layers(record);
+    g_autoptr(Chain) layers = at_rest_sandbox_layers(sandbox, record);
     add_manifest(layers, saved);
     return at_rest_encrypt(engine, layers, error);
 }
@@ -114,7 +118,7 @@ bool at_rest_put_disk_away(HeldSandbox *sandbox, GError **error)
         return false;
     g_autoptr(Disk) disk = disk_advanced(record->disk, layers, end);
     record_set_machine(record, &record->shape, record->image, disk);
-    if (!at_rest_catch_up(engine, record, NULL, error) || !sandbox_update(sandbox, record, error))
+    if (!at_rest_catch_up(sandbox, record, NULL, error) || !sandbox_update(sandbox, record, error))
         return false;
     at_rest_tidy_disk(engine, record);
     engine_collect(engine);

@@ -12,15 +12,15 @@ const Depot *at_rest_depot(const Engine *engine, const json_t *profile);
 
 /* New chains: all that each names but its image; and those of `layers` that are no part of a
  * template or an image, each once. */
-Chain *at_rest_record_layers(const Record *record);
+Chain *at_rest_sandbox_layers(const HeldSandbox *sandbox, const Record *record);
 Chain *at_rest_snapshot_layers(const Snapshot *snapshot);
 Chain *at_rest_private_layers(Engine *engine, const Chain *layers);
 
 /* Encrypts the private ones that are still plain. */
 MUST_USE bool at_rest_encrypt(Engine *engine, const Chain *layers, GError **error);
-/* If it is marked, the same for all that `record` and `saved` (optional) name. */
-MUST_USE bool at_rest_catch_up(Engine *engine, const Record *record, const Manifest *saved,
-                               GError **error);
+/* If it is marked, the same for all that its machine, `record` and `saved` (optional) hold. */
+MUST_USE bool at_rest_catch_up(const HeldSandbox *sandbox, const Record *record,
+                               const Manifest *saved, GError **error);
 /* Turns the disk files of a marked sandbox, whose machine has ended, into encrypted layers. */
 MUST_USE bool at_rest_put_disk_away(HeldSandbox *sandbox, GError **error);
 

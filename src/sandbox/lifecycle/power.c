@@ -231,7 +231,7 @@ bool power_suspend(HeldSandbox *sandbox, GError **error)
     if (!saved)
         return false;
     record_set_state(record, STATE_SUSPENDED, saved);
-    if (!at_rest_catch_up(sandbox->engine, record, NULL, error) ||
+    if (!at_rest_catch_up(sandbox, record, NULL, error) ||
         !sandbox_update(sandbox, record, error)) {
         machine_continue(sandbox->instance->machine);
         return false;
@@ -298,7 +298,8 @@ bool power_wipe(HeldSandbox *sandbox, json_t *result, GError **error)
     Engine *engine = sandbox->engine;
     if (!give_back_volumes(sandbox, error))
         return false;
-    g_autoptr(json_t) layers = wipe_begin(engine, at_rest_record_layers(sandbox->record), error);
+    g_autoptr(json_t) layers =
+        wipe_begin(engine, at_rest_sandbox_layers(sandbox, sandbox->record), error);
     if (!layers || !forget(sandbox, error))
         return false;
     sandbox_set_instance(sandbox, NULL, "the sandbox was removed");

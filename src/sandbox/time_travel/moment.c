@@ -28,7 +28,7 @@ Snapshot *moment_take(HeldSandbox *sandbox, Record *record, Capture *capture, GE
         return NULL;
     snapshot->manifest = record->suspension ? manifest_ref(record->suspension)
                                             : power_capture(sandbox, record, capture, error);
-    return snapshot->manifest && at_rest_catch_up(engine, record, snapshot->manifest, error)
+    return snapshot->manifest && at_rest_catch_up(sandbox, record, snapshot->manifest, error)
                ? g_steal_pointer(&snapshot)
                : NULL;
 }
