@@ -38,7 +38,7 @@ bool process_keeps_variable(const char *assignment)
 static void anchor_paths(void)
 {
     static const char *const names[] = { "SSL_CERT_FILE", "SSL_CERT_DIR", "OPENSSL_CONF",
-                                         "KOSA8_QEMU" };
+                                         "KOSA8_QEMU", "KOSA8_MASTER_FILE" };
     g_autofree char *home = paths_home();
     g_setenv("KOSA8_HOME", home, TRUE);
     for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {

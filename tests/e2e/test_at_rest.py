@@ -142,7 +142,7 @@ def test_encrypting_later_covers_what_was_saved_before(private_kosa8):
 @pytest.mark.soak
 def test_no_restore_without_the_master_key_or_after_a_change(private_kosa8, tmp_path):
     kosa8, master = private_kosa8, tmp_path / "master"
-    kosa8.env["KOSA8_MASTER_KEY"] = master
+    kosa8.env["KOSA8_MASTER_FILE"] = master
     refused = kosa8("create", "box", "--image", "busybox", "--encrypt", check=1)
     assert "encryption.required" in refused.stderr
     master.write_text(secrets.token_hex(32))

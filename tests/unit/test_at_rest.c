@@ -226,7 +226,7 @@ static void version_1_still_decrypts(void)
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
-    unsetenv("KOSA8_MASTER_KEY");
+    unsetenv("KOSA8_MASTER_FILE");
     home = g_dir_make_tmp("kosa8-at-rest-XXXXXX", NULL);
     g_autofree char *folder = g_build_filename(home, "layers", NULL);
     store = layer_store_open(folder, NULL);

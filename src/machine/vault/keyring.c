@@ -13,7 +13,7 @@
 #include "crypto/hmac.h"
 #include "crypto/random.h"
 
-#define MASTER_VARIABLE "KOSA8_MASTER_KEY"
+#define MASTER_VARIABLE "KOSA8_MASTER_FILE"
 #define MASTER_FILE_MAX 1024
 #define MASTER_HEX_LENGTH ((size_t)2 * CIPHER_KEY_SIZE)
 #define HEADER "KOSA8KEY\0\0\0\1"
@@ -61,7 +61,7 @@ static Secret *read_master(const char *path, GError **error)
     if (size < 0)
         return fail_null(error, "encryption.required",
                          "cannot read the master key %s: %s\nPut it back, or start the daemon "
-                         "with " MASTER_VARIABLE " set to its absolute path.",
+                         "with " MASTER_VARIABLE " set to its path.",
                          path, g_strerror(errno));
     if (!hex_decode(secret_strip_layout(text, (size_t)size), (uint8_t *)secret_bytes(key),
                     CIPHER_KEY_SIZE))

@@ -7,7 +7,7 @@
 
 typedef struct Keyring Keyring;
 
-/* Wrapped keys go in `folder`. The master key is $KOSA8_MASTER_KEY or else `default_master`, which
+/* Wrapped keys go in `folder`. The master key is $KOSA8_MASTER_FILE or else `default_master`, which
  * is made at first use. It lasts as long as the process, and any thread may use it. */
 Keyring *keyring_new(const char *folder, const char *default_master);
 
