@@ -151,7 +151,9 @@ def test_hostile_layers_harm_nothing(empty_kosa8, tmp_path):
 
     before = kosa8("image", "ls", "-q").stdout
     header = entry("bomb", size=2 << 30)[0].tobuf()
-    bomb = OciImage(compress(header, "zstd") + compress(bytes(1 << 24), "zstd") * 128, compression=None)
+    bomb = OciImage(
+        compress(header, "zstd") + compress(bytes(1 << 24), "zstd") * 128, compression=None
+    )
     lying = OciImage(layer(entry("a")))
     lying.layers = OciImage(layer(entry("b"))).layers
     lying.blobs.update(OciImage(layer(entry("b"))).blobs)
@@ -186,13 +188,16 @@ def app(kosa8):
     return "app:1"
 
 
-def test_a_sandbox_runs_as_its_image_says_and_commits_a_real_layer(kosa8, app, new_sandbox, tmp_path):
+def test_a_sandbox_runs_as_its_image_says_and_commits_a_real_layer(
+    kosa8, app, new_sandbox, tmp_path
+):
     assert kosa8("run", "--rm", "--no-workspace", "--image", app).stdout == "entry cmd\n"
     box = new_sandbox("--image", app)
     seen = box.sh("id -un; pwd; echo $GREETING; cat /run/app/state /workspace/own").stdout
     assert seen == "nobody\n/srv/app\nhello\nfrom the imagefrom the image"
-    script = """cd /; rm removed; mv old new; rm -r cleared; mkdir cleared; echo x > cleared/fresh
-        echo made > made; ln made linked; chown 7:8 made; chmod 4711 made; echo w > workspace/more"""
+    script = """cd /; rm removed; mv old new; rm -r cleared; mkdir cleared
+        echo x > cleared/fresh; echo made > made
+        ln made linked; chown 7:8 made; chmod 4711 made; echo w > workspace/more"""
     box.sh(script, user="root")
     kosa8("stop", box)
     made = kosa8.json("image", "commit", box, "app:2", "-m", "by hand")
@@ -210,7 +215,9 @@ def test_a_sandbox_runs_as_its_image_says_and_commits_a_real_layer(kosa8, app, n
 
 def test_archives_of_both_kinds_load_and_names_come_and_go(kosa8, tmp_path):
     image = OciImage(layer(entry("named", "a")), compression="zstd")
-    assert kosa8("image", "load", "-", input=image.archive("team/named:1")).stdout == "team/named:1\n"
+    assert (
+        kosa8("image", "load", "-", input=image.archive("team/named:1")).stdout == "team/named:1\n"
+    )
     kosa8("image", "tag", image.id[7:19], "library/other")
     assert kosa8.json("image", "inspect", "other")["names"] == ["team/named:1", "other:latest"]
     assert "image.conflict" in kosa8("image", "rm", image.id, check=1).stderr
@@ -248,9 +255,12 @@ def test_another_image_runs_inside_a_sandbox(kosa8, app, new_sandbox):
 def test_an_image_needs_no_shell_and_takes_a_workspace(kosa8, app, repository, new_sandbox):
     with tarfile.open(fileobj=io.BytesIO(kosa8("image", "save", "busybox").stdout_bytes)) as saved:
         name = json.load(saved.extractfile("manifest.json"))[0]["Layers"][0]
-        program = tarfile.open(fileobj=saved.extractfile(name)).extractfile("./bin/busybox").read()
+        with tarfile.open(fileobj=saved.extractfile(name)) as files:
+            program = files.extractfile("./bin/busybox").read()
     OciImage(layer(entry("echo", program, mode=0o755)), Entrypoint=["/echo"]).load(kosa8, "bare")
-    assert kosa8("run", "--rm", "--image", "bare", "--", "alone", cwd=repository).stdout == "alone\n"
+    assert (
+        kosa8("run", "--rm", "--image", "bare", "--", "alone", cwd=repository).stdout == "alone\n"
+    )
 
     box = new_sandbox("--image", app, "--workspace", repository)
     assert box.sh("cat README; echo new > added").stdout == "hello\n"
@@ -263,4 +273,7 @@ def test_a_commit_of_our_own_image_leaves_out_the_sandboxs_authority(kosa8, new_
     box.sh("grep -q CERTIFICATE /etc/ssl/certs/ca-certificates.crt && echo kept > /workspace/file")
     kosa8("image", "commit", box, "ours")
     copy = new_sandbox("--image", "ours")
-    assert copy.sh("cat /workspace/file; grep -rl CERTIFICATE /etc /usr/local", check=False).stdout == "kept\n"
+    assert (
+        copy.sh("cat /workspace/file; grep -rl CERTIFICATE /etc /usr/local", check=False).stdout
+        == "kept\n"
+    )

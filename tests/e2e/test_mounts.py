@@ -73,9 +73,11 @@ def test_binds_keep_to_what_is_allowed_and_the_host_enforces_read_only(private_k
 
     mounts = ["./shown:/shown", "./open:/open:rw", "./shown/file:/etc/one"]
     box = kosa8.create(BUSYBOX, *(f"--volume={each}" for each in mounts), cwd=tmp_path)
-    assert box.sh("cat /shown/file /etc/one; echo in > /open/new", user="root").stdout == "shown\n" * 2
+    assert (
+        box.sh("cat /shown/file /etc/one; echo in > /open/new", user="root").stdout == "shown\n" * 2
+    )
     assert (tmp_path / "open/new").read_text() == "in\n"
-    script = "mount -o remount,bind,rw /shown && echo remounted; echo x > /shown/file; cat /shown/out/file"
+    script = "mount -o remount,bind,rw /shown && echo remounted; cd /shown; echo >file; cat out/*"
     assert box.sh(script, user="root", check=1).stdout == "remounted\n"
     assert (tmp_path / "shown/file").read_text() == "shown\n"
     assert "share.conflict" in kosa8("checkpoint", box, check=1).stderr

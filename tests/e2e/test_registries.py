@@ -31,7 +31,9 @@ def docker_config(folder, **config):
 
 def test_pull_and_push_with_a_password_from_dockers_config_or_a_helper(kosa8, tmp_path):
     (tmp_path / "users").write_text(f"ada:{crypt.crypt(PASSWORD, '$2b$04$' + 'a' * 21 + 'e')}\n")
-    with Registry(auth={"htpasswd": {"realm": "test", "path": str(tmp_path / "users")}}) as registry:
+    with Registry(
+        auth={"htpasswd": {"realm": "test", "path": str(tmp_path / "users")}}
+    ) as registry:
         image, login = fresh_image(), f"ada:{PASSWORD}"
         name = registry.put(image, "team/app:1", "--format=v2s2", "--dest-creds", login)
         assert "registry.denied" in kosa8("image", "pull", name, check=1).stderr
@@ -45,12 +47,16 @@ def test_pull_and_push_with_a_password_from_dockers_config_or_a_helper(kosa8, tm
 
         helper = tmp_path / "docker-credential-test"
         answer = json.dumps({"Username": "ada", "Secret": PASSWORD})
-        helper.write_text(f"#!/bin/sh\n[ \"$1 $(cat)\" = 'get {registry.name}' ] && echo '{answer}'")
+        helper.write_text(
+            f"#!/bin/sh\n[ \"$1 $(cat)\" = 'get {registry.name}' ] && echo '{answer}'"
+        )
         helper.chmod(0o755)
         env = docker_config(tmp_path, credsStore="absent", credHelpers={registry.name: "test"})
         kosa8("image", "tag", name, copy := f"{registry.name}/team/copy")
         pushed = kosa8.json("image", "push", copy, env=env)
-        seen = json.loads(skopeo("inspect", "--tls-verify=false", "--creds", login, f"docker://{copy}"))
+        seen = json.loads(
+            skopeo("inspect", "--tls-verify=false", "--creds", login, f"docker://{copy}")
+        )
         assert seen["Digest"] == pushed["manifest"]
         assert seen["Layers"] == [each["digest"] for each in image.layers]
     assert files_containing(kosa8.home / "audit", BASIC) == []

@@ -15,15 +15,12 @@
 /* *ret_digest stays NULL if there is no such image. */
 static bool find_image(const char *name, char **ret_digest, GError **error)
 {
-    g_autoptr(json_t) reply = client_call("GET", "/v1/images", NULL, error);
-    size_t i;
-    json_t *image;
-    json_array_foreach (json_object_get(reply, "images"), i, image)
-        if (g_strcmp0(json_get_string(image, "name"), name) == 0) {
-            *ret_digest = g_strdup(json_get_string(image, "digest"));
-            break;
-        }
-    return reply != NULL;
+    g_autofree char *path = client_path("/v1/images/%s", name);
+    g_autoptr(json_t) image = client_call("GET", path, NULL, error);
+    if (error_is(*error, "image.not_found"))
+        g_clear_error(error);
+    *ret_digest = g_strdup(json_get_string(image, "digest"));
+    return !*error;
 }
 
 /* It has the shape of the sandbox to come, so the two share one boot. */
