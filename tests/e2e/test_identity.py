@@ -1,5 +1,6 @@
 """Agents with tokens, and people who share one daemon."""
 
+import json
 import os
 import subprocess
 import tempfile
@@ -118,6 +119,19 @@ def test_a_link_does_not_lead_out_of_a_granted_folder(private_kosa8, tmp_path):
     (granted / "part").symlink_to(outside)
     refused(agent, "share.denied", "start", box)
     refused(agent, "grant.denied", "create", "--live", "--workspace", granted / "part")
+
+
+def test_nor_does_a_link_in_a_bind_mount(empty_kosa8, tmp_path):
+    kosa8, granted, outside = empty_kosa8, tmp_path / "granted", tmp_path / "outside"
+    granted.mkdir()
+    outside.mkdir()
+    (granted / "link").symlink_to(outside)
+    kosa8("daemon", "start", "--allow-mount", tmp_path)
+    token = kosa8("token", "new", "--path", granted).stdout.strip()
+    body = {"mounts": [{"type": "bind", "source": str(granted / "link"), "target": "/data"}]}
+    curl = ["curl", "-s", "--unix-socket", kosa8.home / "kosa8.sock", "http://kosa8/v1/sandboxes"]
+    reply = subprocess.check_output([*curl, "--oauth2-bearer", token, "-d", json.dumps(body)])
+    assert json.loads(reply)["error"]["code"] == "grant.denied"
 
 
 def test_people_share_a_daemon(private_kosa8, tmp_path):

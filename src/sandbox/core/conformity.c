@@ -52,6 +52,19 @@ static bool check_share(const Caller *caller, const char *folder, GError **error
                 "cannot share %s: it is not yours\nLeave out --live to work on a copy.", folder);
 }
 
+/* The gate saw the paths as they were asked for; by now their links are resolved. */
+static bool check_granted(const json_t *profile, const json_t *network, GError **error)
+{
+    const json_t *mounts = json_object_get(profile, "mounts");
+    for (size_t i = 0; i < json_array_size(mounts); i++) {
+        const json_t *mount = json_array_get(mounts, i);
+        if (g_strcmp0(json_get_string(mount, "type"), "bind") == 0 &&
+            !grant_check_path(grant_current(), json_get_string(mount, "source"), error))
+            return false;
+    }
+    return grant_check_network(grant_current(), network, error);
+}
+
 bool conformity_admit(Engine *engine, json_t *profile, const json_t *network, GError **error)
 {
     const Caller *caller = caller_current();
@@ -61,7 +74,7 @@ bool conformity_admit(Engine *engine, json_t *profile, const json_t *network, GE
         if (g_strcmp0(json_get_string(json_array_get(mounts, i), "type"), "bind") == 0 &&
             !check_share(caller, json_get_string(json_array_get(mounts, i), "source"), error))
             return false;
-    return (!is_agent(caller) || grant_check_network(grant_current(), network, error)) &&
+    return (!is_agent(caller) || check_granted(profile, network, error)) &&
            check_share(caller, json_get_string(profile, "live"), error) &&
            check_policy(engine, profile, network, error);
 }
