@@ -294,6 +294,12 @@ unsigned channel_version(const Channel *channel)
     return channel->version;
 }
 
+bool channel_has_commands(Channel *channel)
+{
+    LOCK_SCOPE(&channel->lock);
+    return channel->commands > 0;
+}
+
 int channel_end_fd(const Channel *channel)
 {
     return channel->fd;

@@ -22,6 +22,8 @@ void channel_close(Channel *channel, const char *reason);
 unsigned channel_version(const Channel *channel);
 /* Only for poll(), with no events: it hangs up once the channel has ended, for any reason. */
 int channel_end_fd(const Channel *channel);
+/* Whether any command, tool or forwarded connection is attached. */
+bool channel_has_commands(Channel *channel);
 
 typedef void ChannelLogSink(const char *target, const void *bytes, size_t size);
 /* Hands the guest's log stream to `sink`, on the channel's own thread, until channel_close()

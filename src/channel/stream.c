@@ -75,7 +75,7 @@ ChannelStream *channel_start(Channel *channel, const ChannelCommand *command, GE
         .flags = (command->tool ? WIRE_RUN_TOOL : 0) | (command->input ? WIRE_RUN_INPUT : 0) |
                  (command->tty ? WIRE_RUN_TTY : 0) | (command->detach ? WIRE_RUN_DETACH : 0) |
                  (command->in_workspace ? WIRE_RUN_IN_WORKSPACE : 0) |
-                 (command->main ? WIRE_RUN_MAIN : 0),
+                 (command->main ? WIRE_RUN_MAIN : 0) | (command->kept ? WIRE_RUN_KEPT : 0),
         .rows = command->rows,
         .columns = command->columns,
         .timeout_ms = (uint64_t)command->timeout_ms,

@@ -18,7 +18,7 @@ typedef struct {
     bool input;                     /* otherwise standard input is /dev/null */
     bool tty;
     uint16_t rows, columns;
-    bool main;          /* see WIRE_RUN_MAIN */
+    bool main, kept;    /* see WIRE_RUN_MAIN and WIRE_RUN_KEPT */
     bool detach;        /* the stream ends once it has started; output goes to the log */
     int64_t timeout_ms; /* for a detached command, which the guest must time; 0 for none */
 } ChannelCommand;

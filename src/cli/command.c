@@ -206,3 +206,10 @@ int exit_status_for(const Command *command, const GError *error)
         return EXIT_USAGE;
     return command->runs_guest_command ? EXIT_OWN_FAILURE : EXIT_FAILURE;
 }
+
+void command_keep(Invocation *call, void *memory)
+{
+    GPtrArray *holder = g_ptr_array_new_with_free_func(g_free);
+    g_ptr_array_add(holder, memory);
+    g_ptr_array_add(call->owned, holder);
+}

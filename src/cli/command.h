@@ -72,6 +72,9 @@ MUST_USE bool command_parse(Invocation *call, const Option *options, size_t min_
 MUST_USE bool command_parse_tables(Invocation *call, const Option *const *tables, size_t min_args,
                                    size_t max_args, GError **error);
 
+/* Frees `memory` with g_free() when the command returns. */
+void command_keep(Invocation *call, void *memory);
+
 /* Fails with "usage.invalid", and points at the command's --help. */
 bool command_misused(const Invocation *call, GError **error, const char *format, ...)
     G_GNUC_PRINTF(3, 4);

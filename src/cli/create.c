@@ -9,13 +9,15 @@
 #include "cli/networks.h"
 #include "cli/port.h"
 #include "cli/print.h"
+#include "cli/project.h"
 #include "cli/provisional.h"
 #include "cli/report.h"
 #include "cli/rules.h"
 #include "cli/variables.h"
 #include "cli/workspace/load.h"
+#include "crypto/digest.h"
 
-#define NOT_GIVEN UINT64_MAX
+#define FINGERPRINT_LENGTH 16
 
 static const char *find_conflict(const CreateOptions *o)
 {
@@ -29,6 +31,37 @@ static const char *find_conflict(const CreateOptions *o)
     if (o->from && (o->workspace || o->live || shapes_copy || o->kit))
         return "a snapshot brings its own files, so --from cannot go with a workspace or a kit";
     return NULL;
+}
+
+/* NULL if it was not given. */
+static char *value_of(const Option *option)
+{
+    const void *value = option->value;
+    if (option->type == OPTION_FLAG)
+        return *(const bool *)value ? g_strdup("") : NULL;
+    if (option->type == OPTION_TEXT)
+        return g_strdup(*(const char *const *)value);
+    if (option->type == OPTION_LIST)
+        return **(char **const *)value ? g_strjoinv("\n", *(char **const *)value) : NULL;
+    uint64_t number = *(const uint64_t *)value;
+    return number && number != CREATE_NOT_GIVEN ? g_strdup_printf("%" G_GUINT64_FORMAT, number)
+                                                : NULL;
+}
+
+static const char *const *list_typed(Invocation *call, const Option *options)
+{
+    static const char *const told_otherwise[] = { "name", "kit", "kit-trust", "workspace", NULL };
+    GPtrArray *typed = g_ptr_array_new_with_free_func(g_free);
+    for (const Option *option = options; option->name; option++) {
+        g_autofree char *value = value_of(option);
+        g_autofree char *digest = value ? digest_hex_of(value, strlen(value)) : NULL;
+        if (digest && !g_strv_contains(told_otherwise, option->name))
+            g_ptr_array_add(typed,
+                            g_strdup_printf("%s:%.*s", option->name, FINGERPRINT_LENGTH, digest));
+    }
+    g_ptr_array_add(typed, NULL);
+    g_ptr_array_add(call->owned, typed);
+    return (const char *const *)typed->pdata;
 }
 
 bool create_parse(Invocation *call, CreateOptions *o, const Option *own, size_t max_args,
@@ -76,6 +109,11 @@ bool create_parse(Invocation *call, CreateOptions *o, const Option *own, size_t 
           "A label that its clones can only raise" },
         { "ttl", 0, OPTION_DURATION, &o->ttl_ms, "TIME",
           "Remove it after this long, or suspend it if it has work" },
+        { "idle", 0, OPTION_TEXT, &o->idle, "TIME|never",
+          "Suspend it when idle this long; it wakes on use (default 30m)" },
+        { "auto-checkpoint", 0, OPTION_TEXT, &o->auto_checkpoint, "exec|TIME",
+          "Checkpoint before each command, or this often" },
+        { "no-project", 0, OPTION_FLAG, &o->no_project, NULL, "Leave out the folder's kosa8.yaml" },
         { "encrypt", 0, OPTION_FLAG, &o->encrypt, NULL, "Encrypt all that is saved of it" },
         { "disk-only", 0, OPTION_FLAG, &o->disk_only, NULL, "With --from: only the files" },
         { "fresh-boot", 0, OPTION_FLAG, &o->fresh_boot, NULL,
@@ -83,7 +121,7 @@ bool create_parse(Invocation *call, CreateOptions *o, const Option *own, size_t 
         { 0 },
     };
     const Option *const tables[] = { own ? own : shared, own ? shared : NULL, NULL };
-    *o = (CreateOptions){ .cpus = NOT_GIVEN };
+    *o = (CreateOptions){ .cpus = CREATE_NOT_GIVEN };
     if (!command_parse_tables(call, tables, 0, max_args, error))
         return false;
     if (find_conflict(o))
@@ -92,6 +130,7 @@ bool create_parse(Invocation *call, CreateOptions *o, const Option *own, size_t 
         return command_misused(call, error, "the sandbox is named twice");
     if (call->args[0])
         o->name = call->args[0];
+    o->typed = list_typed(call, shared);
     bool needs_folder = o->live || o->copy[0] || o->exclude[0];
     if (!o->workspace && needs_folder)
         o->workspace = ".";
@@ -141,10 +180,29 @@ static bool add_ports(json_t *request, const CreateOptions *options, GError **er
     return ports && json_object_set_new(request, "ports", ports) == 0;
 }
 
+static bool add_period(json_t *request, const char *key, const char *flag, const char *text,
+                       GError **error)
+{
+    int64_t milliseconds = 0;
+    return !text ||
+           ((g_str_equal(text, "never") || text_parse_duration(flag, text, &milliseconds, error)) &&
+            json_object_set_new(request, key, json_integer(milliseconds)) == 0);
+}
+
+static bool add_habits(json_t *request, const CreateOptions *options, GError **error)
+{
+    bool before_exec = g_strcmp0(options->auto_checkpoint, "exec") == 0;
+    args_set_flag(request, "checkpoint_before_exec", before_exec);
+    return add_period(request, "idle_ms", "--idle", options->idle, error) &&
+           (before_exec ||
+            add_period(request, "checkpoint_interval_ms", "--auto-checkpoint, unless it is 'exec',",
+                       options->auto_checkpoint, error));
+}
+
 static json_t *new_request(const CreateOptions *options, GError **error)
 {
     g_autoptr(json_t) request = json_object();
-    set_number(request, "cpus", options->cpus, NOT_GIVEN);
+    set_number(request, "cpus", options->cpus, CREATE_NOT_GIVEN);
     set_number(request, "memory", options->memory, 0);
     set_number(request, "disk", options->disk, 0);
     set_number(request, "ttl_ms", (uint64_t)options->ttl_ms, 0);
@@ -161,7 +219,7 @@ static json_t *new_request(const CreateOptions *options, GError **error)
         !args_set_text(request, "classification", options->classification, error) ||
         !rules_add_to_request(request, options->rules, error) ||
         !add_variables(request, options, error) || !add_labels(request, options, error) ||
-        !add_ports(request, options, error) ||
+        !add_habits(request, options, error) || !add_ports(request, options, error) ||
         !volume_options_apply(options->volumes, request, error) ||
         !networks_add_to_request(request, options->networks, options->aliases, error))
         return NULL;
@@ -233,7 +291,7 @@ json_t *create_sandbox(const CreateOptions *options, Kit **ret_kit, GError **err
 static bool run_create(Invocation *call, GError **error)
 {
     CreateOptions options;
-    if (!create_parse(call, &options, NULL, 1, error))
+    if (!create_parse(call, &options, NULL, 1, error) || !project_apply(call, &options, error))
         return false;
     g_autoptr(Kit) kit = NULL;
     g_autoptr(json_t) sandbox = create_sandbox(&options, &kit, error);

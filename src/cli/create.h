@@ -5,10 +5,14 @@
 #include "cli/kit.h"
 #include "cli/network.h"
 
+#define CREATE_NOT_GIVEN UINT64_MAX
+
 typedef struct {
     const char *name, *image, *from, *kit, *kit_trust, *classification, *rules;
     uint64_t cpus, memory, disk;
     int64_t ttl_ms;
+    const char *idle, *auto_checkpoint;
+    bool no_project;
     bool fresh_boot, disk_only, encrypt;
     const char *const *variables, *const *variable_files, *const *ports, *const *volumes,
                                                                              *const *labels;
@@ -17,6 +21,9 @@ typedef struct {
     const char *const *copy, *const *exclude;
     NetworkOptions network;
     const char *const *networks, *const *aliases;
+
+    /* NAME:DIGEST for each option that was typed, but for the name, kit and workspace. */
+    const char *const *typed;
 
     /* Set by `run`, for the approvers: it will be removed, and this will be run in it. */
     bool temporary;

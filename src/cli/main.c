@@ -6,11 +6,19 @@
 #include "cli/networks.h"
 
 static const Command *const sandbox_commands[] = {
-    &create_command, &exec_command, &ls_command,          &inspect_command,    &logs_command,
-    &cp_command,     &diff_command, &apply_command,       &checkpoint_command, &checkpoints_command,
-    &rewind_command, &fork_command, &explore_command,     &egress_command,     &secret_command,
-    &port_command,   &ttl_command,  &stop_command,        &start_command,      &suspend_command,
-    &resume_command, &rm_command,   &pull_inside_command, &run_inside_command, NULL,
+    &create_command,      &exec_command,
+    &attach_command,      &ls_command,
+    &inspect_command,     &logs_command,
+    &cp_command,          &diff_command,
+    &apply_command,       &checkpoint_command,
+    &checkpoints_command, &rewind_command,
+    &fork_command,        &explore_command,
+    &egress_command,      &secret_command,
+    &port_command,        &ttl_command,
+    &stop_command,        &start_command,
+    &suspend_command,     &resume_command,
+    &rm_command,          &pull_inside_command,
+    &run_inside_command,  NULL,
 };
 
 static const Command sandbox_command = {
@@ -20,11 +28,17 @@ static const Command sandbox_command = {
 };
 
 static const Command *const commands[] = {
-    &run_command,   &sandbox_command,  &snapshot_command, &image_command,    &volume_command,
-    &kit_command,   &detonate_command, &rules_command,    &mcp_command,      &network_command,
-    &audit_command, &evidence_command, &key_command,      &approval_command, &policy_command,
-    &token_command, &console_command,  &system_command,   &daemon_command,   &doctor_command,
-    NULL,
+    &run_command,      &sandbox_command,
+    &snapshot_command, &image_command,
+    &volume_command,   &kit_command,
+    &detonate_command, &rules_command,
+    &mcp_command,      &network_command,
+    &audit_command,    &evidence_command,
+    &key_command,      &approval_command,
+    &policy_command,   &token_command,
+    &trust_command,    &console_command,
+    &system_command,   &daemon_command,
+    &doctor_command,   NULL,
 };
 
 static const Command root = {

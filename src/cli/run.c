@@ -5,6 +5,8 @@
 #include "cli/commands.h"
 #include "cli/create.h"
 #include "cli/print.h"
+#include "cli/project.h"
+#include "cli/reuse.h"
 #include "cli/session.h"
 
 static const char *const default_shell[] = {
@@ -64,6 +66,32 @@ static char **image_argv(const json_t *sandbox, const char *entrypoint, const ch
     return g_strv_builder_end(argv);
 }
 
+static json_t *reuse_or_create(Invocation *call, CreateOptions *options, Kit **ret_kit,
+                               bool *ret_reused, GError **error)
+{
+    g_autoptr(GError) failure = NULL;
+    json_t *sandbox = options->name ? reuse_sandbox(options, ret_kit, &failure) : NULL;
+    *ret_reused = sandbox != NULL;
+    if (failure && !error_is(failure, "sandbox.not_found"))
+        g_propagate_error(error, g_steal_pointer(&failure));
+    if (sandbox || *error || !project_apply(call, options, error))
+        return sandbox;
+    reuse_note_options(call, options);
+    return create_sandbox(options, ret_kit, error);
+}
+
+/* With `rejoin`, a command that an earlier run left going is better than a second one. */
+static bool attend(const char *name, const SessionCommand *command, bool rejoin, int *ret_status,
+                   GError **error)
+{
+    if (rejoin && session_attach(name, ret_status, error))
+        return true;
+    if (rejoin && !error_is(*error, "attach.not_found"))
+        return false;
+    g_clear_error(error);
+    return session_run(name, command, ret_status, error);
+}
+
 static bool run_run(Invocation *call, GError **error)
 {
     SessionCommand command = { .log = true };
@@ -96,7 +124,8 @@ static bool run_run(Invocation *call, GError **error)
     options.argv = call->guest_argv;
 
     g_autoptr(Kit) kit = NULL;
-    g_autoptr(json_t) sandbox = create_sandbox(&options, &kit, error);
+    bool reused;
+    g_autoptr(json_t) sandbox = reuse_or_create(call, &options, &kit, &reused, error);
     if (!sandbox)
         return false;
     const char *name = json_get_string(sandbox, "name");
@@ -104,8 +133,10 @@ static bool run_run(Invocation *call, GError **error)
         kit ? kit_argv(kit, call->guest_argv) : image_argv(sandbox, entrypoint, call->guest_argv);
     command.argv = argv[0] ? (const char *const *)argv : default_shell;
     choose_terminal(&command, wants_input, !call->guest_argv[0]);
-    bool ran =
-        (command.detach && !argv[0]) || session_run(name, &command, &call->exit_status, error);
+    command.keep = !remove && (command.tty || command.detach);
+    bool rejoin = reused && command.tty && !command.detach && !call->guest_argv[0];
+    bool ran = (command.detach && !argv[0] && !command.tty) ||
+               attend(name, &command, rejoin, &call->exit_status, error);
 
     if (command.detach && ran && call->exit_status == 0) {
         print_line("%s", name);
@@ -121,7 +152,7 @@ static bool run_run(Invocation *call, GError **error)
 
 const Command run_command = {
     .name = "run",
-    .summary = "Run a command or an agent in a new sandbox, on a copy of this folder",
+    .summary = "Run a command or an agent on a copy of this folder; --name resumes",
     .usage = "[OPTIONS] [-- COMMAND...]",
     .example = "kosa8 run --kit claude -- -p \"fix the test\"\n"
                "kosa8 run --rm --egress-allow @npm -- npm test",

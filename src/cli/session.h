@@ -11,7 +11,8 @@ typedef struct {
     bool tty;
     bool no_input; /* leaves our standard input unread */
     bool detach;
-    bool log; /* `kosa8 logs` gets the output too */
+    bool log;  /* `kosa8 logs` gets the output too */
+    bool keep; /* it outlasts us, for session_attach() */
     int64_t timeout_ms;
 } SessionCommand;
 
@@ -20,6 +21,9 @@ typedef struct {
  * standard error. A failure is ours, such as a rewind under the command: exit with 125. */
 MUST_USE bool session_run(const char *sandbox, const SessionCommand *command, int *ret_status,
                           GError **error);
+
+/* The same, for the last command that was kept. Fails with "attach.not_found" if it has ended. */
+MUST_USE bool session_attach(const char *sandbox, int *ret_status, GError **error);
 
 /* The rest is for code that talks to the command itself. Every call blocks. */
 

@@ -30,6 +30,13 @@ json_t *serve_exec(Request *request, GError **error)
     return result;
 }
 
+json_t *serve_attach(Request *request, GError **error)
+{
+    g_autoptr(Sandbox) sandbox = sandbox_find(request->engine, request->name, error);
+    g_autoptr(Exec) exec = sandbox ? exec_attach(sandbox, request->args, error) : NULL;
+    return exec && request_upgrade(request, error) ? exec_relay(exec, request->socket->fd) : NULL;
+}
+
 json_t *serve_apply(Request *request, GError **error)
 {
     /* It is there for the intent, which the gate has logged. */

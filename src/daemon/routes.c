@@ -132,6 +132,8 @@ const Route api_routes[] = {
     { "POST", SANDBOX "/restore", CLASS_DESTRUCTIVE, "sandbox.restore", sandbox_restore },
 
     { "POST", SANDBOX "/exec", CLASS_CONTAINED, "sandbox.exec", STREAM_OF(NULL) },
+    { "POST", SANDBOX "/attach", CLASS_CONTAINED, "sandbox.attach", .handler = serve_attach,
+      .upgrades = true },
     { "POST", SANDBOX "/files/write", CLASS_CONTAINED, "files.write", STREAM_OF("files-write") },
     { "POST", SANDBOX "/files/read", CLASS_CONTAINED, "files.read", STREAM_OF("files-read") },
     { "POST", SANDBOX "/files/census", CLASS_CONTAINED, "files.census", STREAM_OF("files-census") },

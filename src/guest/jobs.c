@@ -42,7 +42,7 @@ typedef struct {
 } Job;
 
 static Job *jobs[MAX_JOBS];
-static Job *main_job;
+static Job *main_job, *kept_job;
 static size_t job_count, log_credit;
 
 static Deadline earlier(Deadline a, Deadline b)
@@ -104,6 +104,8 @@ static int add_job(uint32_t stream, const WireRequest *request)
     job->kill_at = request->timeout_ms ? deadline_in((int64_t)request->timeout_ms) : DEADLINE_NEVER;
     if (request->flags & WIRE_RUN_DETACH)
         detach(job);
+    if (request->flags & WIRE_RUN_KEPT)
+        kept_job = job;
     jobs[job_count++] = job;
     return 0;
 }
@@ -128,11 +130,36 @@ static WireEnd start_main(uint32_t stream, WireRequest request)
     return (WireEnd){ 0 };
 }
 
+/* With DETACH, it only says whether it could. Whoever was attached before is let go. */
+static WireEnd attach_kept(ByteQueue *out, uint32_t stream, const WireRequest *request)
+{
+    Job *job = kept_job;
+    if (!job || job->exited)
+        return (WireEnd){ .status = WIRE_STATUS_NOT_FOUND };
+    if ((request->flags & WIRE_RUN_TTY) && !job->tty)
+        return (WireEnd){ .status = WIRE_STATUS_CANNOT_RUN };
+    if (request->flags & WIRE_RUN_DETACH)
+        return (WireEnd){ 0 };
+    if (is_attached(job))
+        wire_put_end(out, job->stream, &(WireEnd){ .status = 128 + SIGHUP, .signal = SIGHUP });
+    job->stream = stream;
+    job->credit = WIRE_WINDOW;
+    job->input_used = 0;
+    job->input_ended = false;
+    if (request->flags & WIRE_RUN_TTY) {
+        /* Only a change of size makes a program draw its screen again. */
+        process_resize(&job->process, request->rows, request->columns + 1);
+        process_resize(&job->process, request->rows, request->columns);
+    }
+    return (WireEnd){ 0 };
+}
+
 void jobs_start(ByteQueue *out, uint32_t stream, const WireRequest *request)
 {
-    WireEnd end = request->flags & WIRE_RUN_MAIN
-                      ? start_main(stream, *request)
-                      : (WireEnd){ .status = (uint8_t)add_job(stream, request) };
+    bool attaches = (request->flags & WIRE_RUN_KEPT) && !request->argv[0];
+    WireEnd end = request->flags & WIRE_RUN_MAIN ? start_main(stream, *request)
+                  : attaches                     ? attach_kept(out, stream, request)
+                             : (WireEnd){ .status = (uint8_t)add_job(stream, request) };
     if (end.status != 0)
         (void)snprintf(end.message, sizeof end.message, "%s", problem_text());
     if (end.status != 0 || (request->flags & WIRE_RUN_DETACH))
@@ -158,7 +185,7 @@ static void end_input(Job *job)
 
 static void hang_up(ByteQueue *out, Job *job)
 {
-    if (!job->exited && job != main_job) {
+    if (!job->exited && job != main_job && job != kept_job) {
         process_signal(&job->process, job->tool ? SIGKILL : SIGHUP);
         process_signal(&job->process, SIGCONT);
         process_close(&job->process);
@@ -297,6 +324,7 @@ static void remove_finished(void)
         if (!job->exited || is_attached(job) || !is_delivered(job, 0) || !is_delivered(job, 1))
             continue;
         process_close(&job->process);
+        kept_job = job == kept_job ? NULL : kept_job;
         free(job);
         jobs[i] = jobs[--job_count];
     }

@@ -1,7 +1,9 @@
 #include "sandbox/exec.h"
 
+#include "channel/wire/request.h"
 #include "sandbox/exec_relay.h"
 #include "sandbox/images/settings.h"
+#include "sandbox/lifecycle/habits.h"
 
 #define DEFAULT_ROWS 24
 #define DEFAULT_COLUMNS 80
@@ -13,19 +15,13 @@ struct Exec {
 };
 
 static const Field command_fields[] = {
-    { "argv", FIELD_STRINGS, true },
-    { "env", FIELD_OBJECT },
-    { "user", FIELD_STRING },
-    { "workdir", FIELD_STRING },
-    { "tty", FIELD_BOOLEAN },
-    { "rows", FIELD_INTEGER },
-    { "columns", FIELD_INTEGER },
-    { "stdin", FIELD_BOOLEAN },
-    { "detach", FIELD_BOOLEAN },
-    { "timeout_ms", FIELD_INTEGER },
-    { "log", FIELD_BOOLEAN },
-    { "image", FIELD_STRING },
-    { 0 },
+    { "argv", FIELD_STRINGS, true }, { "env", FIELD_OBJECT },
+    { "user", FIELD_STRING },        { "workdir", FIELD_STRING },
+    { "tty", FIELD_BOOLEAN },        { "rows", FIELD_INTEGER },
+    { "columns", FIELD_INTEGER },    { "stdin", FIELD_BOOLEAN },
+    { "detach", FIELD_BOOLEAN },     { "timeout_ms", FIELD_INTEGER },
+    { "log", FIELD_BOOLEAN },        { "keep", FIELD_BOOLEAN },
+    { "image", FIELD_STRING },       { 0 },
 };
 
 static const Field tool_fields[] = { { "args", FIELD_STRINGS }, { "user", FIELD_STRING }, { 0 } };
@@ -65,7 +61,9 @@ static char **merge_environment(Sandbox *sandbox, const json_t *args, GError **e
 
 static Exec *start(Sandbox *sandbox, ChannelCommand command, GError **error)
 {
-    g_autoptr(Channel) channel = sandbox_channel(sandbox, error);
+    bool is_new_command = !command.tool && command.argv[0];
+    g_autoptr(Channel) channel =
+        (is_new_command ? habits_use_for_command : habits_use)(sandbox, error);
     command.in_workspace = sandbox_has_workspace(sandbox);
     ChannelStream *stream = channel ? channel_start(channel, &command, error) : NULL;
     if (!stream)
@@ -103,6 +101,8 @@ Exec *exec_start(Sandbox *sandbox, const json_t *given, GError **error)
         .rows = get_dimension(args, "rows", DEFAULT_ROWS),
         .columns = get_dimension(args, "columns", DEFAULT_COLUMNS),
         .detach = detach,
+        /* Only the guest can time a command that outlasts its client. */
+        .kept = json_get_bool(args, "keep") && (detach || !timeout_ms),
         .timeout_ms = detach ? timeout_ms : 0,
     };
     Exec *exec = start(sandbox, command, error);
@@ -112,6 +112,44 @@ Exec *exec_start(Sandbox *sandbox, const json_t *given, GError **error)
     exec->relay.log_folder = json_get_bool(args, "log") ? sandbox_folder(sandbox) : NULL;
     if (detach || timeout_ms)
         exec->relay.deadline = deadline_in(detach ? RELAY_DETACH_TIMEOUT_MS : timeout_ms);
+    return exec;
+}
+
+static bool check_attachable(Sandbox *sandbox, ChannelCommand command, GError **error)
+{
+    command.detach = true;
+    g_autoptr(Exec) probe = start(sandbox, command, error);
+    ChannelExit end;
+    if (!probe || !channel_stream_finish(probe->relay.stream, deadline_in(RELAY_DETACH_TIMEOUT_MS),
+                                         &end, error))
+        return false;
+    const char *name = sandbox_name(sandbox);
+    if (end.status == WIRE_STATUS_CANNOT_RUN)
+        return fail(error, "terminal.conflict", "the command in %s has no terminal", name);
+    return end.status == 0 ||
+           fail(error, "attach.not_found",
+                "nothing that `kosa8 run` started is running in %s\nSee `kosa8 logs %s`, or start "
+                "it again with `kosa8 run --name %s`.",
+                name, name, name);
+}
+
+Exec *exec_attach(Sandbox *sandbox, const json_t *args, GError **error)
+{
+    static const Field fields[] = {
+        { "tty", FIELD_BOOLEAN }, { "rows", FIELD_INTEGER }, { "columns", FIELD_INTEGER }, { 0 }
+    };
+    if (!json_check_fields(args, fields, error) || !check_range(args, "rows", UINT16_MAX, error) ||
+        !check_range(args, "columns", UINT16_MAX, error))
+        return NULL;
+    ChannelCommand command = { .argv = (const char *[]){ NULL },
+                               .kept = true,
+                               .input = true,
+                               .tty = json_get_bool(args, "tty"),
+                               .rows = get_dimension(args, "rows", DEFAULT_ROWS),
+                               .columns = get_dimension(args, "columns", DEFAULT_COLUMNS) };
+    Exec *exec = check_attachable(sandbox, command, error) ? start(sandbox, command, error) : NULL;
+    if (exec)
+        exec->relay.log_folder = sandbox_folder(sandbox);
     return exec;
 }
 

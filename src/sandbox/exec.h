@@ -5,8 +5,11 @@
 
 typedef struct Exec Exec;
 
-/* {argv, env?, user?, workdir?, tty?, rows?, columns?, stdin?, detach?, timeout_ms?, log?} */
+/* {argv, env?, user?, workdir?, tty?, rows?, columns?, stdin?, detach?, timeout_ms?, log?, keep?}
+ */
 Exec *exec_start(Sandbox *sandbox, const json_t *args, GError **error);
+/* Joins the last command that was started with "keep": {tty?, rows?, columns?} */
+Exec *exec_attach(Sandbox *sandbox, const json_t *args, GError **error);
 /* One of the guest's built-in tools, as root by default, with its input open: {args?, user?} */
 Exec *exec_start_tool(Sandbox *sandbox, const char *tool, const json_t *args, GError **error);
 /* Hangs up on the command if it still runs. */

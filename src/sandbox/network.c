@@ -337,6 +337,11 @@ void network_link_free(NetworkLink *link)
     g_free(link);
 }
 
+pid_t network_link_guard(const NetworkLink *link)
+{
+    return network_helpers_guard(link->helpers);
+}
+
 int network_link_lan(const NetworkLink *link)
 {
     return network_helpers_lan(link->helpers);

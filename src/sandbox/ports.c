@@ -9,6 +9,7 @@
 #include "base/json.h"
 #include "base/lock.h"
 #include "channel/stream.h"
+#include "sandbox/lifecycle/habits.h"
 
 #define ACCEPT_RETRY_MS 100
 
@@ -70,7 +71,7 @@ static void connection_free(Connection *connection)
 static void *serve_connection(void *data)
 {
     Connection *connection = data;
-    g_autoptr(Channel) channel = sandbox_channel(connection->sandbox, NULL);
+    g_autoptr(Channel) channel = habits_use(connection->sandbox, NULL);
     g_autoptr(ChannelStream) stream =
         channel ? channel_connect(channel, connection->guest, NULL) : NULL;
     if (stream)

@@ -33,8 +33,9 @@ enum {
     WIRE_RUN_TTY = 4,
     WIRE_RUN_DETACH = 8,
     WIRE_RUN_IN_WORKSPACE = 16,
-    WIRE_REHEARSE = 32, /* a wake or a run that leaves the workload frozen */
-    WIRE_RUN_MAIN = 64, /* with DETACH, starts it unless it is there; without, attaches to it */
+    WIRE_REHEARSE = 32,  /* a wake or a run that leaves the workload frozen */
+    WIRE_RUN_MAIN = 64,  /* with DETACH, starts it unless it is there; without, attaches to it */
+    WIRE_RUN_KEPT = 128, /* it outlasts a hang-up; with no arguments, attaches to the last such */
 };
 
 /* In the signal of the end that answers such a start. */

@@ -200,12 +200,12 @@ static json_t *build_request(const SessionCommand *command, const Run *run, GErr
     if (command->tty && terminal_type() && !json_object_get(env, "TERM"))
         json_object_set_new(env, "TERM", json_string(terminal_type()));
 
-    json_t *request =
-        json_pack("{so so ss? ss? sb si si sb sb sI sb ss*}", "argv",
-                  json_from_strings(command->argv), "env", env, "user", command->user, "workdir",
-                  command->workdir, "tty", command->tty, "rows", run->size.rows, "columns",
-                  run->size.columns, "stdin", run->reading, "detach", command->detach, "timeout_ms",
-                  (json_int_t)command->timeout_ms, "log", command->log, "image", command->image);
+    json_t *request = json_pack(
+        "{so so ss? ss? sb si si sb sb sI sb ss* sb}", "argv", json_from_strings(command->argv),
+        "env", env, "user", command->user, "workdir", command->workdir, "tty", command->tty, "rows",
+        run->size.rows, "columns", run->size.columns, "stdin", run->reading, "detach",
+        command->detach, "timeout_ms", (json_int_t)command->timeout_ms, "log", command->log,
+        "image", command->image, "keep", command->keep);
     return request ? request : fail_null(error, "exec.invalid", "the user or folder is not UTF-8");
 }
 
@@ -235,6 +235,18 @@ static bool was_cut_off(const json_t *exit)
                      "sandbox.interrupted") == 0;
 }
 
+static bool see_through(Run *run, const char *sandbox, bool kept, int *ret_status, GError **error)
+{
+    bool ok = attend(run, error);
+    if (run->tty && was_cut_off(run->link.exit))
+        terminal_reset_modes();
+    if (kept && !run->link.exit)
+        print_notice("it goes on; `kosa8 attach %s` returns to it", sandbox);
+    ok = ok && report(run, ret_status, error);
+    session_link_clear(&run->link);
+    return ok;
+}
+
 bool session_run(const char *sandbox, const SessionCommand *command, int *ret_status,
                  GError **error)
 {
@@ -248,10 +260,28 @@ bool session_run(const char *sandbox, const SessionCommand *command, int *ret_st
     if (!request || !session_link_open(&run.link, sandbox, "/exec", request, error))
         return false;
 
-    bool ok = attend(&run, error);
-    if (run.tty && was_cut_off(run.link.exit))
-        terminal_reset_modes();
-    ok = ok && report(&run, ret_status, error);
-    session_link_clear(&run.link);
-    return ok;
+    return see_through(&run, sandbox, command->keep && !command->timeout_ms, ret_status, error);
+}
+
+static bool open_attachment(Run *run, const char *sandbox, bool tty, GError **error)
+{
+    *run = (Run){ .tty = tty, .reading = tty, .typed = { 0, '\r' } };
+    run->size = tty ? terminal_size() : run->size;
+    g_autoptr(json_t) request =
+        json_pack("{sb si si}", "tty", tty, "rows", run->size.rows, "columns", run->size.columns);
+    return session_link_open(&run->link, sandbox, "/attach", request, error);
+}
+
+bool session_attach(const char *sandbox, int *ret_status, GError **error)
+{
+    Run run;
+    bool tty = isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) && !terminal_is_in_background();
+    bool opened = open_attachment(&run, sandbox, tty, error);
+    if (!opened && error_is(*error, "terminal.conflict")) {
+        g_clear_error(error);
+        opened = open_attachment(&run, sandbox, false, error);
+    }
+    if (opened && run.tty)
+        print_notice("attached to %s; type Enter, ~ and . to leave it running", sandbox);
+    return opened && see_through(&run, sandbox, true, ret_status, error);
 }

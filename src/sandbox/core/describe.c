@@ -42,6 +42,7 @@ json_t *sandbox_describe(Sandbox *sandbox)
                         roster_memberships(sandbox->engine->roster, record->id));
     json_object_set_new(description, "mounts", mounts_describe(record));
     json_object_set_new(description, "main", main_describe(sandbox));
+    habits_describe(sandbox, description);
 
     static const char *const shown[] = { "image",    "env",          "lineage",        "workspace",
                                          "live",     "kit",          "classification", "owner",

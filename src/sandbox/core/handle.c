@@ -177,8 +177,10 @@ void sandbox_set_instance(HeldSandbox *sandbox, Instance *instance, const char *
         channel_close(machine_channel(old->machine), reason);
     if (instance)
         output_follow(machine_channel(instance->machine), sandbox->folder);
-    else
+    else if (!sandbox->habits.dozing)
         ports_close(sandbox->ports);
+    if (instance)
+        sandbox->habits = (Habits){ 0 };
     if (old && !instance)
         roster_attach(sandbox, NULL, NULL);
 

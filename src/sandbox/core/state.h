@@ -12,6 +12,7 @@
 #include "sandbox/core/record.h"
 #include "sandbox/core/spares.h"
 #include "sandbox/lan/roster.h"
+#include "sandbox/lifecycle/habits.h"
 #include "sandbox/main/main.h"
 #include "sandbox/ports.h"
 #include "sandbox/sandbox.h"
@@ -56,6 +57,7 @@ struct Sandbox {
 
     GMutex operation; /* held throughout each change to the machine or the record */
     Instance *instance;
+    Habits habits;
 
     GMutex lock; /* with `operation`, guards changes to all below; either allows reading */
     Record *record;

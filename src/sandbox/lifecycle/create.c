@@ -51,6 +51,9 @@ static const Field fields[] = {
     { "encrypt", FIELD_BOOLEAN },
     { "mounts", FIELD_ARRAY },
     { "idempotency_key", FIELD_STRING },
+    { "idle_ms", FIELD_INTEGER },
+    { "checkpoint_interval_ms", FIELD_INTEGER },
+    { "checkpoint_before_exec", FIELD_BOOLEAN },
     { 0 },
 };
 
@@ -81,7 +84,8 @@ static bool amend_profile(Engine *engine, json_t *profile, const json_t *args, G
     json_t *variables = json_object_get(profile, "env");
     if (given(args, "env"))
         json_object_update_new(variables, json_deep_copy(given(args, "env")));
-    return record_check_environment(variables, error) && main_amend_profile(profile, args, error);
+    return record_check_environment(variables, error) && main_amend_profile(profile, args, error) &&
+           habits_amend_profile(profile, args, error);
 }
 
 /* Takes `profile`. The result is borrowed from the brood. */

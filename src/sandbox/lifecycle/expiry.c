@@ -32,6 +32,7 @@ json_t *sandbox_renew(Engine *engine, const char *name, const json_t *args, GErr
 
 static bool put_to_rest(HeldSandbox *sandbox, GError **error)
 {
+    habits_stay_down(sandbox);
     if (sandbox->instance && !power_suspend(sandbox, NULL) && !power_stop(sandbox, error))
         return false;
     g_autoptr(Record) record = record_copy(sandbox->record);

@@ -42,6 +42,9 @@ static void attend(Round *round, Sandbox *sandbox)
 
 static void visit(Round *round, Sandbox *sandbox)
 {
+    Deadline next_look = habits_follow(sandbox);
+    round->wake = MIN(round->wake, next_look);
+
     g_mutex_lock(&sandbox->lock);
     g_autoptr(Channel) channel = sandbox->channel ? channel_ref(sandbox->channel) : NULL;
     int64_t expires = sandbox->record->expires;

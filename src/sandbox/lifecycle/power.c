@@ -185,6 +185,7 @@ bool power_stop(HeldSandbox *sandbox, GError **error)
     g_autoptr(Record) record = record_copy(sandbox->record);
     record_set_state(record, STATE_STOPPED, NULL);
     main_note_halt(sandbox);
+    habits_stay_down(sandbox);
     record->unapplied = power_has_unapplied_work(sandbox);
     if (sandbox->instance) {
         g_autoptr(GError) problem = NULL;
@@ -246,6 +247,7 @@ bool power_suspend(HeldSandbox *sandbox, GError **error)
 void power_erase(HeldSandbox *sandbox)
 {
     roster_forget(sandbox);
+    habits_stay_down(sandbox);
     sandbox_set_instance(sandbox, NULL, "the sandbox was removed");
     at_rest_remove_disk(sandbox->engine, sandbox->record, sandbox->record->disk);
     path_remove(sandbox->folder, NULL);

@@ -14,6 +14,8 @@ json_t *sandbox_stop(Engine *engine, const char *name, const json_t *args, GErro
 json_t *sandbox_suspend(Engine *engine, const char *name, const json_t *args, GError **error)
 {
     g_autoptr(HeldSandbox) sandbox = sandbox_hold_for(engine, name, args, no_fields, error);
+    if (sandbox)
+        habits_stay_down(sandbox);
     return sandbox && (sandbox->record->suspension || power_suspend(sandbox, error))
                ? sandbox_describe(sandbox)
                : NULL;

@@ -166,6 +166,11 @@ void network_helpers_serve(NetworkHelpers *helpers, Desk *desk)
     helpers->desk_thread = g_thread_try_new("rules", serve_rules_line, helpers, NULL);
 }
 
+pid_t network_helpers_guard(const NetworkHelpers *helpers)
+{
+    return child_pid(helpers->net);
+}
+
 int network_helpers_lan(const NetworkHelpers *helpers)
 {
     return helpers->lan;

@@ -24,6 +24,7 @@ MUST_USE bool network_helpers_listen(NetworkHelpers *helpers, NetworkJournal *jo
 void network_helpers_serve(NetworkHelpers *helpers, Desk *desk);
 bool network_helpers_alive(NetworkHelpers *helpers);
 int network_helpers_lan(const NetworkHelpers *helpers);
+pid_t network_helpers_guard(const NetworkHelpers *helpers);
 
 void network_helpers_send_settings(NetworkHelpers *helpers, const json_t *settings);
 void network_helpers_send_secret(NetworkHelpers *helpers, const char *name, Secret *value);

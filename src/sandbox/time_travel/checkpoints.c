@@ -1,4 +1,6 @@
 /* A sandbox's stack of checkpoints, and rewinding to one. */
+#include "sandbox/time_travel/checkpoints.h"
+
 #include "base/text.h"
 #include "govern/approval/pin.h"
 #include "sandbox/core/at_rest.h"
@@ -9,6 +11,7 @@
 
 #define CHECKPOINTS_MAX 10
 #define LATEST "(latest)"
+#define AUTOMATIC_LABEL "auto"
 
 static Snapshot *checkpoint_at(const Record *record, unsigned index)
 {
@@ -56,12 +59,14 @@ static bool make_room(Record *record, const char *name, GError **error)
 {
     if (record->checkpoints->len < CHECKPOINTS_MAX)
         return true;
-    for (unsigned i = 0; i < record->checkpoints->len; i++) {
-        if (!checkpoint_at(record, i)->seal) {
-            g_ptr_array_remove_index(record->checkpoints, i);
-            return true;
+    for (int any = 0; any <= 1; any++)
+        for (unsigned i = 0; i < record->checkpoints->len; i++) {
+            const Snapshot *checkpoint = checkpoint_at(record, i);
+            if (!checkpoint->seal && (any || g_strcmp0(checkpoint->label, AUTOMATIC_LABEL) == 0)) {
+                g_ptr_array_remove_index(record->checkpoints, i);
+                return true;
+            }
         }
-    }
     return fail(error, "checkpoint.conflict",
                 "all %d checkpoints of %s are sealed\nUse `kosa8 snapshot create %s`, or fork it.",
                 CHECKPOINTS_MAX, name, name);
@@ -75,17 +80,11 @@ static void expect_rewind(HeldSandbox *sandbox, const Snapshot *checkpoint)
                       machine_hypervisor(sandbox->instance->machine), checkpoint->manifest);
 }
 
-json_t *sandbox_checkpoint(Engine *engine, const char *name, const json_t *args, GError **error)
+static json_t *take_checkpoint(HeldSandbox *sandbox, const json_t *args, GError **error)
 {
-    static const Field fields[] = {
-        { "label", FIELD_STRING }, { "seal", FIELD_BOOLEAN }, { "encrypt", FIELD_BOOLEAN }, { 0 }
-    };
-    g_autoptr(HeldSandbox) sandbox = sandbox_hold_for(engine, name, args, fields, error);
-    if (!sandbox)
-        return NULL;
     const char *label = json_get_string(args, "label");
     g_autoptr(Record) record = record_copy(sandbox->record);
-    if (!check_label(record, label, error) || !make_room(record, name, error))
+    if (!check_label(record, label, error) || !make_room(record, sandbox->name, error))
         return NULL;
 
     Capture capture = { .sync = json_get_bool(args, "seal"),
@@ -96,13 +95,29 @@ json_t *sandbox_checkpoint(Engine *engine, const char *name, const json_t *args,
     checkpoint->name = g_strdup_printf("cp-%" G_GINT64_FORMAT, ++record->checkpoints_taken);
     checkpoint->label = g_strdup(label);
     g_ptr_array_add(record->checkpoints, checkpoint);
-    if ((json_get_bool(args, "seal") && !seal_and_record(engine, checkpoint, error)) ||
+    if ((json_get_bool(args, "seal") && !seal_and_record(sandbox->engine, checkpoint, error)) ||
         !moment_keep(sandbox, record, error))
         return NULL;
     expect_rewind(sandbox, checkpoint);
     json_t *result = describe_checkpoint(checkpoint);
     json_object_set_new(result, "pause_ms", json_integer((capture.pause_us + 999) / 1000));
     return result;
+}
+
+bool checkpoint_take_automatic(HeldSandbox *sandbox, GError **error)
+{
+    g_autoptr(json_t) args = json_pack("{ss}", "label", AUTOMATIC_LABEL);
+    g_autoptr(json_t) taken = take_checkpoint(sandbox, args, error);
+    return taken != NULL;
+}
+
+json_t *sandbox_checkpoint(Engine *engine, const char *name, const json_t *args, GError **error)
+{
+    static const Field fields[] = {
+        { "label", FIELD_STRING }, { "seal", FIELD_BOOLEAN }, { "encrypt", FIELD_BOOLEAN }, { 0 }
+    };
+    g_autoptr(HeldSandbox) sandbox = sandbox_hold_for(engine, name, args, fields, error);
+    return sandbox ? take_checkpoint(sandbox, args, error) : NULL;
 }
 
 json_t *sandbox_checkpoints(Engine *engine, const char *name, const json_t *args, GError **error)
