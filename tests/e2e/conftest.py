@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 from harness import Internet, Kosa8
+from terminals import Terminal
 
 
 def pytest_configure():
@@ -99,3 +100,11 @@ def repository(tmp_path):
     script = "git init -q -b main && git add . && git commit -qm 'First commit'"
     subprocess.run(["sh", "-c", script], cwd=folder, check=True)
     return folder
+
+
+@pytest.fixture
+def terminal():
+    made = Terminal()
+    yield made
+    os.close(made.master)
+    os.close(made.slave)

@@ -1,7 +1,6 @@
 """`kosa8 exec` behaves like ssh, and `kosa8 logs` keeps what nobody was attached to."""
 
 import contextlib
-import fcntl
 import json
 import os
 import random
@@ -9,17 +8,15 @@ import select
 import signal
 import socket
 import struct
-import subprocess
-import termios
 import time
 from concurrent.futures import ThreadPoolExecutor
-from subprocess import DEVNULL, PIPE
+from subprocess import PIPE
 
 import pytest
 from harness import wait_until
+from terminals import PATIENCE, running
 
 MARKER = b"\xf5kosa8\xc0restart\xc1\xfe"
-PATIENCE = 60
 READY = "echo ready; while :; do sleep 0.1; done"
 
 
@@ -31,16 +28,6 @@ def box(new_module_sandbox):
 @pytest.fixture
 def own_box(new_sandbox):
     return new_sandbox("--image", "busybox")
-
-
-@contextlib.contextmanager
-def running(kosa8, *args, **options):
-    pipes = {"stdin": DEVNULL, "stdout": PIPE, "stderr": PIPE, "bufsize": 0}
-    with kosa8.popen(*args, **{**pipes, **options}) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
 
 
 @contextlib.contextmanager
@@ -63,43 +50,6 @@ def fill(pipe):
     while total < 64 << 20 and select.select([], [pipe], [], 1)[1]:
         total += os.write(pipe.fileno(), bytes(65536))
     return total
-
-
-class Terminal:
-    def __init__(self):
-        self.master, self.slave = os.openpty()
-        self.settings = termios.tcgetattr(self.slave)
-        self.seen = b""
-        self.resize(31, 101)
-
-    def run(self, kosa8, *args):
-        def take_control():
-            fcntl.ioctl(0, termios.TIOCSCTTY, 0)
-
-        streams = dict.fromkeys(("stdin", "stdout", "stderr"), self.slave)
-        return running(kosa8, *args, **streams, start_new_session=True, preexec_fn=take_control)
-
-    def resize(self, rows, columns):
-        fcntl.ioctl(self.master, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
-
-    def type(self, keys):
-        os.write(self.master, keys)
-
-    def expect(self, text):
-        while text not in self.seen:
-            assert select.select([self.master], [], [], PATIENCE)[0], (text, self.seen)
-            self.seen += os.read(self.master, 65536)
-
-    def is_restored(self):
-        return termios.tcgetattr(self.slave) == self.settings
-
-
-@pytest.fixture
-def terminal():
-    made = Terminal()
-    yield made
-    os.close(made.master)
-    os.close(made.slave)
 
 
 @pytest.mark.quick
