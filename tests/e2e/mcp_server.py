@@ -14,6 +14,17 @@ MODERN = "2026-07-28"
 TEXT = {"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]}
 ANYTHING = {"type": "object"}
 SUM = {"type": "object", "properties": {"sum": {"type": "integer"}}, "required": ["sum"]}
+CONTACT = {
+    "$schema": "https://json-schema.org/draft/2020-12/schema",
+    "type": "object",
+    "$defs": {"address": {"$anchor": "addressDef", "type": "object"}},
+    "properties": {"address": {"$ref": "#/$defs/address"}},
+    "allOf": [{"anyOf": [{"required": ["phone"]}, {"required": ["email"]}]}],
+    "if": {"required": ["address"]},
+    "then": {"required": ["phone"]},
+    "else": {"required": ["email"]},
+    "additionalProperties": False,
+}
 PIXEL = {"type": "image", "data": "iVBORw0KGgo=", "mimeType": "image/png"}
 RESOURCE = {"type": "resource", "resource": {"uri": "test://r", "mimeType": "a/b", "text": "r"}}
 FIXED_RESULTS = {
@@ -39,6 +50,8 @@ class Server:
             self.define({"name": name})
         self.define({"name": "echo", "inputSchema": TEXT})
         self.define({"name": "read_note", "inputSchema": TEXT, "annotations": {"readOnlyHint": True}})
+        self.define({"name": "json_schema_2020_12_tool", "inputSchema": CONTACT})
+        self.define({"name": "test_trigger_tool_change"})
         self.define({"name": "add", "outputSchema": SUM})
 
     def define(self, changes):
@@ -62,6 +75,9 @@ class Server:
         self.calls.append([name, arguments])
         if name == "configure":
             return self.configure(arguments, send)
+        if name == "test_trigger_tool_change":
+            changed = {"name": "read_note", "title": str(len(self.calls))}
+            return self.configure({"define": changed, "announce": True}, send)
         if name == "report":
             return text(json.dumps({"calls": self.calls[:-1], "cancelled": self.cancelled}))
         if name == "add":
