@@ -89,6 +89,7 @@ kvm-short: test-deps tools
 soak: test-deps tools sdk
 	scripts/deps.sh soak
 	scripts/test-tools.sh $(TOOLS)
+	build/bin/kosa8 kit fetch gemini # for its Bun, on which npm's MCP servers run
 	$(PYTEST) -m soak $(ARGS)
 
 bench: test-deps tools

@@ -6,6 +6,7 @@
 #include "cli/approval.h"
 #include "cli/commands.h"
 #include "cli/image/volume.h"
+#include "cli/mcp/mcp.h"
 #include "cli/networks.h"
 #include "cli/port.h"
 #include "cli/print.h"
@@ -265,6 +266,8 @@ static bool add_kit_and_network(json_t *request, const CreateOptions *options, K
         if (!*ret_kit)
             return false;
     }
+    if (!mcp_check_servers(options->network.mcp, error))
+        return false;
     return !asks_for_network(options) || network_options_apply(&options->network, request, error);
 }
 

@@ -13,7 +13,7 @@
 #define MAX_ROUTES 8
 
 typedef struct {
-    char *sandbox;
+    const Network *network; /* only compared, since a sandbox's name can change */
     int fd;
     atomic_uint connections;
 } Door;
@@ -30,7 +30,6 @@ static void door_clear(void *data)
 {
     Door *door = data;
     fd_close(&door->fd);
-    g_free(door->sandbox);
 }
 
 static void end_visit(Visit *visit)
@@ -49,16 +48,25 @@ static void *serve_visit(void *data)
     return NULL;
 }
 
+static Sandbox *sandbox_behind(const Door *door)
+{
+    g_autoptr(GPtrArray) sandboxes = engine_sandboxes(narrow_service.engine);
+    for (guint i = 0; i < sandboxes->len; i++)
+        if (sandbox_network(sandboxes->pdata[i]) == door->network)
+            return sandbox_ref(sandboxes->pdata[i]);
+    return NULL;
+}
+
 /* The broker's end, or -1. */
 static int admit(Door *door)
 {
-    g_autoptr(Sandbox) sandbox = sandbox_find(narrow_service.engine, door->sandbox, NULL);
+    g_autoptr(Sandbox) sandbox = sandbox_behind(door);
     int ends[2];
     if (!sandbox || door->connections >= MAX_CONNECTIONS ||
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return -1;
     g_autoptr(Record) record = sandbox_record(sandbox);
-    g_autofree char *name = g_strconcat(MCP_INSIDER_PREFIX, door->sandbox, NULL);
+    g_autofree char *name = g_strconcat(MCP_INSIDER_PREFIX, sandbox_name(sandbox), NULL);
     Caller person = caller_of_owner(json_get_string(record->profile, "owner"));
     Caller agent = caller_agent(&person, name, json_get_string(record->profile, "lineage"));
 
@@ -86,13 +94,13 @@ static void *keep_door(void *data)
     return NULL;
 }
 
-static int open_door(const char *sandbox)
+static int open_door(const Network *network)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
         return -1;
     Door *door = g_atomic_rc_box_new0(Door);
-    door->sandbox = g_strdup(sandbox);
+    door->network = network;
     door->fd = ends[1];
     GThread *thread = g_thread_try_new("door", keep_door, door, NULL);
     if (thread)

@@ -6,7 +6,6 @@
 #include "sandbox/network/settings.h"
 
 struct Network {
-    char *sandbox;
     NetworkJournal *journal;
     Desk *desk;
     GMutex lock; /* held while talking to helpers, so that all of them hear the same story */
@@ -35,7 +34,6 @@ Network *network_new(const json_t *settings, const char *sandbox, AuditLog *audi
 
     Network *network = g_new0(Network, 1);
     g_mutex_init(&network->lock);
-    network->sandbox = g_strdup(sandbox);
     network->settings = parsed;
     network->desk = desk_new();
     network->secrets = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, unref_secret);
@@ -74,7 +72,6 @@ void network_free(Network *network)
     g_hash_table_unref(network->dropped);
     egress_settings_unref(network->settings);
     g_mutex_clear(&network->lock);
-    g_free(network->sandbox);
     g_free(network);
 }
 
@@ -347,9 +344,9 @@ int network_link_lan(const NetworkLink *link)
     return network_helpers_lan(link->helpers);
 }
 
-static int (*door_opener)(const char *sandbox);
+static int (*door_opener)(const Network *network);
 
-void network_set_door_opener(int (*open_door)(const char *sandbox))
+void network_set_door_opener(int (*open_door)(const Network *network))
 {
     door_opener = open_door;
 }
@@ -367,9 +364,8 @@ bool network_attach(Network *network, NetworkLink *link, GError **error)
     network->links = g_slist_prepend(network->links, link);
 
     send_settings(network, link->helpers);
-    auto_fd door = door_opener && egress_settings_use_mcp(network->settings)
-                       ? door_opener(network->sandbox)
-                       : -1;
+    auto_fd door =
+        door_opener && egress_settings_use_mcp(network->settings) ? door_opener(network) : -1;
     if (door >= 0)
         network_helpers_send_door(link->helpers, door);
     GHashTableIter each;

@@ -76,8 +76,8 @@ int network_link_lan(const NetworkLink *link);
 pid_t network_link_guard(const NetworkLink *link);
 
 /* Set once, before any machine starts. `open_door` returns the descriptor by which the broker of
- * that sandbox reaches the MCP gateway, or -1. It must not wait. */
-void network_set_door_opener(int (*open_door)(const char *sandbox));
+ * that network reaches the MCP gateway, or -1. It must not wait. */
+void network_set_door_opener(int (*open_door)(const Network *network));
 
 /* During a rewind, a network has two links for a moment. It outlives them. */
 MUST_USE bool network_attach(Network *network, NetworkLink *link, GError **error);

@@ -33,7 +33,9 @@ def held_id(refusal):
 @contextlib.contextmanager
 def listening(kosa8, *flags):
     """Yields the URL and the token."""
-    process = kosa8.popen("mcp", "serve", "--listen", "0", *flags, stdout=subprocess.PIPE, text=True)
+    process = kosa8.popen(
+        "mcp", "serve", "--listen", "0", *flags, stdout=subprocess.PIPE, text=True
+    )
     with process:
         try:
             yield process.stdout.readline().strip(), (kosa8.home / "mcp-mcp.token").read_text()

@@ -30,7 +30,9 @@ RESOURCE = {"type": "resource", "resource": {"uri": "test://r", "mimeType": "a/b
 FIXED_RESULTS = {
     "test_simple_text": {"content": [{"type": "text", "text": "simple"}]},
     "test_image_content": {"content": [PIXEL]},
-    "test_audio_content": {"content": [{"type": "audio", "data": "UklGRg==", "mimeType": "audio/wav"}]},
+    "test_audio_content": {
+        "content": [{"type": "audio", "data": "UklGRg==", "mimeType": "audio/wav"}]
+    },
     "test_embedded_resource": {"content": [RESOURCE]},
     "test_multiple_content_types": {"content": [{"type": "text", "text": "t"}, PIXEL, RESOURCE]},
     "test_error_handling": {"content": [{"type": "text", "text": "it failed"}], "isError": True},
@@ -49,7 +51,9 @@ class Server:
         for name in ("configure", "report", "wait", "test_tool_with_progress", *FIXED_RESULTS):
             self.define({"name": name})
         self.define({"name": "echo", "inputSchema": TEXT})
-        self.define({"name": "read_note", "inputSchema": TEXT, "annotations": {"readOnlyHint": True}})
+        self.define(
+            {"name": "read_note", "inputSchema": TEXT, "annotations": {"readOnlyHint": True}}
+        )
         self.define({"name": "json_schema_2020_12_tool", "inputSchema": CONTACT})
         self.define({"name": "test_trigger_tool_change"})
         self.define({"name": "add", "outputSchema": SUM})
@@ -101,7 +105,11 @@ class Server:
             return {"supportedVersions": [MODERN], "capabilities": {"tools": {}}}
         if method == "tools/list":
             tools = list(self.tools.values())
-            return {"tools": tools[5:]} if "cursor" in params else {"tools": tools[:5], "nextCursor": ""}
+            return (
+                {"tools": tools[5:]}
+                if "cursor" in params
+                else {"tools": tools[:5], "nextCursor": ""}
+            )
         return self.call(params, send) if method == "tools/call" else None
 
     def handle(self, message, write):

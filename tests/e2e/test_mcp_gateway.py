@@ -52,7 +52,10 @@ def test_a_changed_or_new_definition_is_withheld_until_a_person_accepts_it(kosa8
     client.call("notes__configure", define={"name": "extra"})
     assert {"notes__test_simple_text", "notes__extra"}.isdisjoint(client.tools())
     withheld = [entry["detail"]["tools"] for entry in logged(kosa8, "mcp.withhold")[-2:]]
-    assert [(each["tool"], each["state"]) for (each,) in withheld] == [("test_simple_text", "changed"), ("extra", "new")]
+    assert [(each["tool"], each["state"]) for (each,) in withheld] == [
+        ("test_simple_text", "changed"),
+        ("extra", "new"),
+    ]
 
     shown = kosa8("mcp", "pins", "notes")
     assert shown.stdout.isascii() and "\x1b" not in shown.stdout
@@ -80,7 +83,10 @@ def test_arguments_and_results_must_fit_the_pinned_schemas(client):
 
 def test_rules_deny_and_hold_and_an_approval_serves_one_exact_call(kosa8, client, rules):
     token = {"KOSA8_TOKEN": kosa8.json("token", "new", "careful")["token"]}
-    with Client(kosa8, "--agent", "careful", "--rules", rules) as agent, Client(kosa8, "--agent", "other", "--rules", rules) as other:
+    with (
+        Client(kosa8, "--agent", "careful", "--rules", rules) as agent,
+        Client(kosa8, "--agent", "other", "--rules", rules) as other,
+    ):
         assert "no-secrets" in agent.refusal("notes__echo", text="secret")
         assert "default-deny" in agent.refusal("sandbox_list")
         agent.call("notes__echo", text="one")
@@ -89,7 +95,10 @@ def test_rules_deny_and_hold_and_an_approval_serves_one_exact_call(kosa8, client
         held = held_id(agent.refusal("notes__read_note", text="a"))
         assert held in kosa8("mcp", "approve").stdout
         assert "access.denied" in kosa8("mcp", "approve", held, env=token, check=1).stderr
-        assert "access.denied" in kosa8("mcp", "pins", "accept", "notes", "-y", env=token, check=1).stderr
+        assert (
+            "access.denied"
+            in kosa8("mcp", "pins", "accept", "notes", "-y", env=token, check=1).stderr
+        )
         assert '"text": "a"' in kosa8("mcp", "approve", held).stdout
         assert held_id(agent.refusal("notes__read_note", text="b")) != held
         assert held_id(other.refusal("notes__read_note", text="a")) != held
@@ -109,7 +118,9 @@ def test_rules_deny_and_hold_and_an_approval_serves_one_exact_call(kosa8, client
     assert logged(kosa8, "mcp.release")[-1]["detail"]["by"] == "scorer"
 
 
-def test_an_agent_inside_a_sandbox_reaches_only_the_servers_it_was_given(client, new_sandbox, rules):
+def test_an_agent_inside_a_sandbox_reaches_only_the_servers_it_was_given(
+    client, new_sandbox, rules
+):
     def post(box, method, params, check=True):
         body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
         script = 'wget -qO- --header "Content-Type: application/json" --post-data "$0" "${KOSA8_MCP_URL:-http://198.19.88.4/mcp}"'
@@ -118,7 +129,10 @@ def test_an_agent_inside_a_sandbox_reaches_only_the_servers_it_was_given(client,
 
     box = new_sandbox("--image", "busybox", "--mcp", "notes", "--rules", rules)
     assert post(box, "initialize", HELLO)["result"]["serverInfo"]["name"] == "kosa8"
-    assert all(tool["name"].startswith("notes__") for tool in post(box, "tools/list", {})["result"]["tools"])
+    assert all(
+        tool["name"].startswith("notes__")
+        for tool in post(box, "tools/list", {})["result"]["tools"]
+    )
     assert post(box, "tools/call", {"name": "sandbox_create"})["error"]["code"] == -32602
     echo = {"name": "notes__echo", "arguments": {"text": "inside"}}
     box.kosa8("checkpoint", box)
@@ -129,10 +143,13 @@ def test_an_agent_inside_a_sandbox_reaches_only_the_servers_it_was_given(client,
 
     post(new_sandbox("--image", "busybox"), "tools/call", echo, check=1)
     assert client.calls_seen_by("notes", "echo").count({"text": "inside"}) == 1
-    status, reply = box.kosa8.api("POST", "/v1/mcp/servers", {"name": "a__b", "sandbox": box.name, "command": ["x"]})
+    status, reply = box.kosa8.api(
+        "POST", "/v1/mcp/servers", {"name": "a__b", "sandbox": box.name, "command": ["x"]}
+    )
     assert (status, reply["error"]["code"]) == (400, "name.invalid")
     token = {"KOSA8_TOKEN": box.kosa8.json("token", "new", "maker")["token"]}
-    assert "denied" in box.kosa8("create", "--mcp", "notes", env=token, check=1).stderr
+    assert "grant.denied" in box.kosa8("create", "--mcp", "kosa8", env=token, check=1).stderr
+    assert "server.not_found" in box.kosa8("create", "--mcp", "ntoes", check=1).stderr
 
 
 def test_under_a_policy_tools_are_denied_by_default_and_consent_is_signed(private_kosa8, tmp_path):
@@ -140,16 +157,33 @@ def test_under_a_policy_tools_are_denied_by_default_and_consent_is_signed(privat
     for key in (listed, stranger):
         kosa8("key", "new", key)
     add_server(kosa8, "notes")
-    person = {"email": "first@example.test", "approver": True, "keys": [(tmp_path / "listed.pub").read_text()]}
+    person = {
+        "email": "first@example.test",
+        "approver": True,
+        "keys": [(tmp_path / "listed.pub").read_text()],
+    }
     tools = {"allow": ["notes__*"], "ask": ["notes__read_note"], "deny": ["notes__add"]}
     policy = tmp_path / "policy.yaml"
-    policy.write_text(json.dumps({"version": 1, "serial": 1, "people": [person], "tools": tools, "approvals": {"destructive": 0, "escalating": 0}}))
+    policy.write_text(
+        json.dumps(
+            {
+                "version": 1,
+                "serial": 1,
+                "people": [person],
+                "tools": tools,
+                "approvals": {"destructive": 0, "escalating": 0},
+            }
+        )
+    )
     kosa8("policy", "sign", policy, "--key", listed)
     kosa8("policy", "install", policy, "--trust", f"{listed}.pub")
 
     with Client(kosa8, "--scorer") as client:
         assert client.tools() == {}
-        digests = {each["tool"]: each["digest"] for each in kosa8.json("mcp", "pins")["servers"][0]["tools"]}
+        digests = {
+            each["tool"]: each["digest"]
+            for each in kosa8.json("mcp", "pins")["servers"][0]["tools"]
+        }
         assert kosa8.api("POST", "/v1/mcp/servers/notes/pins", {"tools": digests})[0] == 403
         accept = ("mcp", "pins", "accept", "notes", "-y", "--key")
         assert "signer.denied" in kosa8(*accept, stranger, check=1).stderr
@@ -164,7 +198,9 @@ def test_under_a_policy_tools_are_denied_by_default_and_consent_is_signed(privat
         assert held_id(client.refusal("notes__read_note", text="a")) == held
         kosa8("mcp", "approve", held, "--key", listed)
         assert client.call("notes__read_note", text="a") == "a"
-    assert [entry["detail"]["by"] for entry in logged(kosa8, "mcp.consent")] == [person["email"]] * 2
+    assert [entry["detail"]["by"] for entry in logged(kosa8, "mcp.consent")] == [
+        person["email"]
+    ] * 2
 
 
 def http_handler(server, key=None):
@@ -174,27 +210,42 @@ def http_handler(server, key=None):
         message, written = request.json(), []
         if key and request.headers.get("X-Api-Key") != key:
             return Response("who are you?", 401)
-        if not server.modern and message["method"] != "initialize" and request.headers.get("Mcp-Session-Id") != handle.session:
+        if (
+            not server.modern
+            and message["method"] != "initialize"
+            and request.headers.get("Mcp-Session-Id") != handle.session
+        ):
             return Response("", 404)
         server.handle(message, written.append)
         if message["method"] == "tools/call":
-            events = "id: 0\r\ndata:\r\n\r\n" + "".join(f": hi\ndata: {json.dumps(each)}\n\n" for each in written)
+            events = "id: 0\r\ndata:\r\n\r\n" + "".join(
+                f": hi\ndata: {json.dumps(each)}\n\n" for each in written
+            )
             return Response(events, 200, {"Content-Type": "text/event-stream"})
         headers = {"Content-Type": "application/json", "Mcp-Session-Id": handle.session}
-        return Response(json.dumps(written[0], indent=1), 200, headers) if written else Response("", 202)
+        return (
+            Response(json.dumps(written[0], indent=1), 200, headers)
+            if written
+            else Response("", 202)
+        )
 
     handle.session = "first"
     return handle
 
 
 @pytest.mark.soak
-def test_a_remote_server_is_reached_through_the_broker_which_alone_holds_its_key(private_kosa8, internet):
+def test_a_remote_server_is_reached_through_the_broker_which_alone_holds_its_key(
+    private_kosa8, internet
+):
     kosa8, key = private_kosa8, {"DOCS_KEY": "the-real-key-0123456789"}
     host = internet.https("mcp.example.test", http_handler(Server(), key["DOCS_KEY"]))
     add = ("mcp", "add", "docs", "-y", "--url", f"{host.url}/mcp", "-H")
     literal = kosa8(*add, f"X-Api-Key: {key['DOCS_KEY']}", check=2).stderr
     assert "secret.invalid" in literal and key["DOCS_KEY"] not in literal
-    assert "401" in kosa8(*add, "X-Api-Key: ${DOCS_KEY}", env={"DOCS_KEY": "wrong-key"}, check=1).stderr
+    assert (
+        "401"
+        in kosa8(*add, "X-Api-Key: ${DOCS_KEY}", env={"DOCS_KEY": "wrong-key"}, check=1).stderr
+    )
     assert kosa8("ls", "-q").stdout == kosa8("mcp", "ls", "-q").stdout == ""
 
     kosa8(*add, "X-Api-Key: ${DOCS_KEY}", env=key)
@@ -218,11 +269,17 @@ def test_servers_of_the_modern_era_and_an_imported_file(kosa8, internet, tmp_pat
     entries = {
         "local": {"command": "uvx", "args": ["something"]},
         "keyed": {"command": "npx", "args": ["-y", "x"], "env": {"API_KEY": "do-not-print"}},
-        "greedy": {"url": "https://other.example.test", "headers": {"Authorization": "Bearer ${HOME}"}},
+        "greedy": {
+            "url": "https://other.example.test",
+            "headers": {"Authorization": "Bearer ${HOME}"},
+        },
         "far": {"type": "http", "url": host.url},
     }
     file = tmp_path / ".mcp.json"
-    file.write_bytes(b"\xef\xbb\xbf" + json.dumps({"mcpServers": entries}, indent=2).replace("\n", "\r\n").encode())
+    file.write_bytes(
+        b"\xef\xbb\xbf"
+        + json.dumps({"mcpServers": entries}, indent=2).replace("\n", "\r\n").encode()
+    )
     said = kosa8("mcp", "add", "--import", file, check=1).stderr
     assert "local: uvx" in said and "--secret API_KEY@HOST" in said and "do-not-print" not in said
     assert "greedy: it would send your HOME" in said
@@ -244,7 +301,11 @@ def test_a_server_that_misbehaves_costs_only_the_call(kosa8, client):
     params = {"name": "notes__wait", "arguments": {"seconds": 600}, "_meta": {"progressToken": "t"}}
     client.send(id="slow", method="tools/call", params=params)
     wait_until(lambda: len(client.having("method", "notifications/progress")) == 3)
-    assert client.having("method", "notifications/progress")[-1]["params"] == {"progressToken": "t", "progress": 100, "total": 100}
+    assert client.having("method", "notifications/progress")[-1]["params"] == {
+        "progressToken": "t",
+        "progress": 100,
+        "total": 100,
+    }
     client.send(method="notifications/cancelled", params={"requestId": "slow"})
     wait_until(lambda: json.loads(client.call("notes__report"))["cancelled"])
     assert client.having("id", "slow") == []
@@ -253,7 +314,9 @@ def test_a_server_that_misbehaves_costs_only_the_call(kosa8, client):
     odd = {"name": "odd", "inputSchema": {"type": "object", "$ref": "https://other.example.test/s"}}
     client.call("notes__configure", define=odd, announce=True)
     wait_until(lambda: len(logged(kosa8, "mcp.withhold")) > before)
-    assert re.search(r"odd +unusable .*inputSchema cannot be enforced", kosa8("mcp", "pins", "notes").stdout)
+    assert re.search(
+        r"odd +unusable .*inputSchema cannot be enforced", kosa8("mcp", "pins", "notes").stdout
+    )
     kosa8("mcp", "pins", "accept", "notes", "odd", "-y", check=1)
 
     assert "server.damaged" in client.refusal("notes__configure", print='{"id": 1, "id": 2}')
@@ -262,5 +325,9 @@ def test_a_server_that_misbehaves_costs_only_the_call(kosa8, client):
     assert client.call("notes__echo", text="back") == "back"
     kosa8("stop", "mcp-notes")
     assert client.call("notes__echo", text="again") == "again"
-    failed = kosa8("mcp", "add", "broken", "--image", "busybox", "--", "sh", "-c", "echo oops >&2", check=1)
-    assert "oops" in failed.stderr and "broken" not in kosa8("ls").stdout + kosa8("mcp", "ls").stdout
+    failed = kosa8(
+        "mcp", "add", "broken", "--image", "busybox", "--", "sh", "-c", "echo oops >&2", check=1
+    )
+    assert (
+        "oops" in failed.stderr and "broken" not in kosa8("ls").stdout + kosa8("mcp", "ls").stdout
+    )

@@ -56,7 +56,11 @@ def gateway(tools, kosa8):
 def serving(answer):
     """Serves `answer(handler)` on loopback, and yields its URL."""
     methods = {f"do_{method}": answer for method in ("GET", "POST", "DELETE")}
-    handler = type("Handler", (http.server.BaseHTTPRequestHandler,), {**methods, "log_message": lambda *_: None})
+    handler = type(
+        "Handler",
+        (http.server.BaseHTTPRequestHandler,),
+        {**methods, "log_message": lambda *_: None},
+    )
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}"
@@ -72,10 +76,19 @@ def use_sdk(kosa8, tools, era, place, calls, token=""):
 
 @pytest.mark.parametrize("transport", ["stdio", "http"])
 @pytest.mark.parametrize("era", ["1.x", "legacy", "auto"])
-def test_an_official_client_sees_a_tool_go_when_it_changes_mid_run(kosa8, tools, gateway, era, transport):
+def test_an_official_client_sees_a_tool_go_when_it_changes_mid_run(
+    kosa8, tools, gateway, era, transport
+):
     url, token = gateway
     change = {"define": {"name": "echo", "description": f"{era} by {transport}"}, "announce": True}
-    calls = [["image_list", {}], ["add", {"a": 1, "b": 2}], ["echo", {"text": "hi"}], ["configure", change], ["await a change", {}], ["echo", {"text": "hi"}]]
+    calls = [
+        ["image_list", {}],
+        ["add", {"a": 1, "b": 2}],
+        ["echo", {"text": "hi"}],
+        ["configure", change],
+        ["await a change", {}],
+        ["echo", {"text": "hi"}],
+    ]
     report = use_sdk(kosa8, tools, era, url if transport == "http" else "stdio", calls, token)
     kosa8("mcp", "pins", "accept", "fixtures", "-y")
 
@@ -91,8 +104,15 @@ def add_token(url, token):
 
     def relay(request):
         body = request.rfile.read(int(request.headers.get("Content-Length", 0)))
-        with contextlib.closing(http.client.HTTPConnection(urllib.parse.urlsplit(url).netloc)) as onward:
-            onward.request(request.command, "/mcp", body, {**request.headers, "Authorization": f"Bearer {token}"})
+        with contextlib.closing(
+            http.client.HTTPConnection(urllib.parse.urlsplit(url).netloc)
+        ) as onward:
+            onward.request(
+                request.command,
+                "/mcp",
+                body,
+                {**request.headers, "Authorization": f"Bearer {token}"},
+            )
             response = onward.getresponse()
             request.send_response(response.status)
             for name, value in response.getheaders():
@@ -115,7 +135,9 @@ def test_the_conformance_suite(tools, gateway, version, tmp_path):
         subprocess.run([*suite, *flags], stdout=subprocess.DEVNULL, timeout=300, check=False)
     for folder in sorted(tmp_path.iterdir()):
         for check in json.loads((folder / "checks.json").read_text()):
-            print(folder.name[:45], check["id"], check["status"], str(check.get("errorMessage"))[:170])
+            print(
+                folder.name[:45], check["id"], check["status"], str(check.get("errorMessage"))[:170]
+            )
     assert False
 
 
@@ -127,17 +149,24 @@ def npm_registry(tools):
     def publish(folder, name, host):
         manifest, packed = json.loads((folder / "package.json").read_text()), io.BytesIO()
         with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=1) as archive:
-            archive.add(folder, "package", filter=lambda each: None if "node_modules" in each.name else each)
+            archive.add(
+                folder, "package", filter=lambda each: None if "node_modules" in each.name else each
+            )
         path = f"/{name}/-/{name.split('/')[-1]}-{manifest['version']}.tgz"
         tarballs[path] = packed.getvalue()
         integrity = "sha512-" + base64.b64encode(hashlib.sha512(tarballs[path]).digest()).decode()
-        return manifest["version"], {**manifest, "dist": {"tarball": f"http://{host}{path}", "integrity": integrity}}
+        return manifest["version"], {
+            **manifest,
+            "dist": {"tarball": f"http://{host}{path}", "integrity": integrity},
+        }
 
     def answer(request):
         name = urllib.parse.unquote(request.path[1:])
         folders = [tools / path for path in installed if path.endswith(f"node_modules/{name}")]
         versions = dict(publish(folder, name, request.headers["Host"]) for folder in folders)
-        body = tarballs.get(request.path) or json.dumps({"name": name, "versions": versions}).encode()
+        body = (
+            tarballs.get(request.path) or json.dumps({"name": name, "versions": versions}).encode()
+        )
         request.send_response(200 if versions or request.path in tarballs else 404)
         request.end_headers()
         request.wfile.write(body)
@@ -147,9 +176,16 @@ def npm_registry(tools):
 
 def test_the_real_file_server_runs_in_a_sandbox(kosa8, tools, repository):
     with serving(npm_registry(tools)) as registry:
-        env = {"npm_config_registry": registry, "PATH": f"{tools}/bin:{kosa8.environment()['PATH']}"}
+        env = {
+            "npm_config_registry": registry,
+            "PATH": f"{tools}/bin:{kosa8.environment()['PATH']}",
+        }
         flags = ["--npm", f"{FILE_SERVER}@2026.8.31", "--workspace", repository, "-y"]
-        (server,) = json.loads(kosa8("mcp", "add", "fs", *flags, "--json", "--", "/workspace", env=env, timeout=900).stdout)["servers"]
+        (server,) = json.loads(
+            kosa8(
+                "mcp", "add", "fs", *flags, "--json", "--", "/workspace", env=env, timeout=900
+            ).stdout
+        )["servers"]
     assert (server["pinned"], server["withheld"]) == (14, 0)
 
     calls = [

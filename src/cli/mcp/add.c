@@ -21,32 +21,27 @@ typedef struct {
 
 static bool check_name_is_free(const char *name, GError **error)
 {
-    g_autoptr(json_t) listing = mcp_check_server_name(name, error)
-                                    ? client_call("GET", "/v1/mcp/servers", NULL, error)
-                                    : NULL;
-    size_t i;
-    json_t *server;
-    json_array_foreach (json_object_get(listing, "servers"), i, server)
-        if (g_strcmp0(json_get_string(server, "name"), name) == 0)
-            return fail(error, "server.exists",
-                        "there is already an MCP server '%s'\nRemove it with `kosa8 mcp rm %s`.",
-                        name, name);
-    return listing != NULL;
+    g_autoptr(json_t) servers =
+        mcp_check_server_name(name, error) ? mcp_fetch_servers(error) : NULL;
+    return servers &&
+           (!json_object_get(servers, name) ||
+            fail(error, "server.exists",
+                 "there is already an MCP server '%s'\nRemove it with `kosa8 mcp rm %s`.", name,
+                 name));
 }
 
 /* As `docker run` does: the image's entry point, and then the arguments or else its command. */
-static json_t *command_in_image(const char *image, const char *const *args, GError **error)
+static json_t *command_in_image(const json_t *sandbox, const char *const *args, GError **error)
 {
-    g_autofree char *path = client_path("/v1/images/%s", image);
-    g_autoptr(json_t) inspected = client_call("GET", path, NULL, NULL);
-    const json_t *config = json_object_get(inspected, "config");
+    const json_t *config = json_object_get(sandbox, "image_config");
     g_autoptr(json_t) command = json_array(), given = json_from_strings(args);
     json_array_extend(command, json_object_get(config, "Entrypoint"));
     json_array_extend(command, *args ? given : json_object_get(config, "Cmd"));
     return json_array_size(command)
                ? g_steal_pointer(&command)
                : fail_null(error, "usage.invalid",
-                           "the image %s names no command\nGive the server's after --.", image);
+                           "the image %s names no command\nGive the server's after --.",
+                           json_get_string(sandbox, "image"));
 }
 
 /* A file from a project decides which of our variables goes where, so a person must agree. */
@@ -74,10 +69,9 @@ static json_t *register_in(const Addition *addition, json_t *request, const json
 {
     const char *box = json_get_string(sandbox, "name");
     json_object_set_new(request, "sandbox", json_string(box));
-    bool ready =
-        addition->npm || addition->url ||
-        json_object_set_new(request, "command",
-                            command_in_image(addition->create.image, addition->args, error)) == 0;
+    bool ready = addition->npm || addition->url ||
+                 json_object_set_new(request, "command",
+                                     command_in_image(sandbox, addition->args, error)) == 0;
     json_t *server = ready ? client_call("POST", "/v1/mcp/servers", request, error) : NULL;
     if (server)
         return server;

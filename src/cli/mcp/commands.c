@@ -29,22 +29,13 @@ static bool run_ls(Invocation *call, GError **error)
 /* The sandbox goes first, since that may be refused over unapplied work. */
 static json_t *remove_server(const char *name, const json_t *args, GError **error)
 {
-    g_autoptr(json_t) listing = client_call("GET", "/v1/mcp/servers", NULL, error);
-    size_t i;
-    json_t *server;
-    json_array_foreach (json_object_get(listing, "servers"), i, server) {
-        if (g_strcmp0(json_get_string(server, "name"), name) != 0)
-            continue;
-        const char *box = json_get_string(server, "sandbox");
-        g_autoptr(json_t) sandbox = client_call_sandbox("GET", box, "", NULL, NULL);
-        if (!json_equal(json_object_get(sandbox, "id"), json_object_get(server, "sandbox_id")))
-            break;
-        g_autoptr(json_t) removed = client_call_sandbox("DELETE", box, "", args, error);
-        if (!removed)
-            return NULL;
-    }
+    g_autoptr(json_t) servers = mcp_fetch_servers(error);
+    g_autoptr(json_t) sandbox = mcp_fetch_sandbox(json_object_get(servers, name));
+    g_autoptr(json_t) removed =
+        sandbox ? client_call_sandbox("DELETE", json_get_string(sandbox, "name"), "", args, error)
+                : NULL;
     g_autofree char *path = client_path("/v1/mcp/servers/%s", name);
-    return listing ? client_call("DELETE", path, NULL, error) : NULL;
+    return servers && (removed || !sandbox) ? client_call("DELETE", path, NULL, error) : NULL;
 }
 
 static bool run_rm(Invocation *call, GError **error)

@@ -5,6 +5,13 @@
 
 extern const Command mcp_serve_command, mcp_add_command, mcp_pins_command, mcp_approve_command;
 
+/* The caller's servers, as an object by name. */
+json_t *mcp_fetch_servers(GError **error);
+/* The description of a server's sandbox, or NULL if that is gone. */
+json_t *mcp_fetch_sandbox(const json_t *server);
+/* Refuses an unknown name among those of --mcp, which may be NULL. */
+MUST_USE bool mcp_check_servers(const char *const *names, GError **error);
+
 /* Indented, sorted and in ASCII, so that no character can hide. The caller frees it. */
 char *mcp_visible_json(const json_t *value);
 void mcp_print_indented(const char *text);

@@ -56,18 +56,16 @@ static bool set_up_agent(const ServeOptions *options, GError **error)
 /* A daemon that was restarted has forgotten the servers' secrets. */
 static bool send_secrets(GError **error)
 {
-    g_autoptr(json_t) listing = client_call("GET", "/v1/mcp/servers", NULL, error);
-    size_t i;
+    g_autoptr(json_t) servers = mcp_fetch_servers(error);
+    const char *name;
     json_t *server;
-    json_array_foreach (json_object_get(listing, "servers"), i, server) {
+    json_object_foreach (servers, name, server) {
         g_autoptr(GError) problem = NULL;
-        g_autoptr(json_t) sandbox =
-            client_call_sandbox("GET", json_get_string(server, "sandbox"), "", NULL, NULL);
-        if (json_equal(json_object_get(sandbox, "id"), json_object_get(server, "sandbox_id")) &&
-            !network_send_secrets(sandbox, &problem))
+        g_autoptr(json_t) sandbox = mcp_fetch_sandbox(server);
+        if (sandbox && !network_send_secrets(sandbox, &problem))
             print_error(problem);
     }
-    return listing != NULL;
+    return servers != NULL;
 }
 
 /* It is kept, so that a client's configuration outlasts a restart. */

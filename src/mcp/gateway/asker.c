@@ -5,7 +5,7 @@
 #include "mcp/gateway/pins.h"
 #include "mcp/gateway/server.h"
 #include "mcp/native/native.h"
-#include "sandbox/sandbox.h"
+#include "sandbox/core/state.h"
 
 /* A sandbox is not its own agent's, so kosa8 itself looks it up. */
 static char **servers_given_to(const McpAsker *asker)
@@ -14,8 +14,10 @@ static char **servers_given_to(const McpAsker *asker)
     caller_set_current(NULL);
     g_autoptr(Sandbox) sandbox = sandbox_find(mcp_gateway.engine, asker->sandbox, NULL);
     caller_set_current(current);
-    g_autoptr(json_t) network = sandbox ? network_describe(sandbox_network(sandbox)) : NULL;
-    return json_get_strings(network, "mcp");
+    g_autoptr(json_t) shown = sandbox ? sandbox_describe(sandbox) : NULL;
+    /* After a rename, the name may be a stranger's. */
+    bool same = g_strcmp0(json_get_string(shown, "lineage"), asker->caller.lineage) == 0;
+    return json_get_strings(same ? json_object_get(shown, "network") : NULL, "mcp");
 }
 
 void mcp_asker_init(McpAsker *asker)
