@@ -133,12 +133,11 @@ def test_the_conformance_suite(tools, gateway, version, tmp_path):
     with serving(add_token(*gateway)) as url:
         flags = ["--url", f"{url}/mcp", "--suite", "all", "--spec-version", version, "-o", tmp_path]
         subprocess.run([*suite, *flags], stdout=subprocess.DEVNULL, timeout=300, check=False)
-    for folder in sorted(tmp_path.iterdir()):
-        for check in json.loads((folder / "checks.json").read_text()):
-            print(
-                folder.name[:45], check["id"], check["status"], str(check.get("errorMessage"))[:170]
-            )
-    assert False
+    for scenario in TOOL_SCENARIOS + own_scenarios:
+        (report,) = tmp_path.glob(f"server-{scenario}-2*/checks.json")
+        checks = json.loads(report.read_text())
+        assert [each for each in checks if each["status"] == "FAILURE"] == [], scenario
+        assert any(each["status"] == "SUCCESS" for each in checks), scenario
 
 
 def npm_registry(tools):
