@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from approvers import Office
 from harness import BIN, Kosa8, Response, files_containing
+from mcp_client import SERVER_COMMAND
 
 SMALL = ("--image", "busybox")
 
@@ -328,6 +329,23 @@ def test_secrets_return_after_a_restart_but_are_not_replaced_freely(office):
     kosa8("fork", "keyed", "--keep-secrets", "--approval", approval)
     kosa8.kill_daemon()
     refused(kosa8("fork", "keyed", "--keep-secrets", "--approval", approval, check=1), "spent")
+
+
+@pytest.mark.soak
+def test_mcp_servers_and_volumes_take_approvals(office):
+    kosa8 = office.kosa8
+    add = ("mcp", "add", "tools", "--image", "base", "--egress-allow", "a.example.test")
+    refused(kosa8(*add, "--", *SERVER_COMMAND, check=1), "[approval.required]")
+    office.do(*add, "--", *SERVER_COMMAND)
+    assert "mcp-tools" in office.names()
+    office.do("mcp", "rm", "tools")
+    assert "mcp-tools" not in office.names()
+
+    kosa8("volume", "create", "data")
+    approval = office.approve("volume", "rm", "data")
+    office.do("volume", "rm", "data")
+    kosa8("volume", "create", "data")
+    refused(kosa8("volume", "rm", "data", "--approval", approval, check=1), "is not the one")
 
 
 def test_a_person_asks_for_an_agents_refused_call(office):
