@@ -103,13 +103,14 @@ static bool work(AuditLog *log, const Scratch *scratch)
     return retention_apply(log, scratch->folder, 1000, UINT64_MAX, INT64_MAX / 2, NULL);
 }
 
-static bool crashes_at(const Scratch *scratch, int call)
+static bool crashes_at(const Scratch *scratch, int call, bool works)
 {
     pid_t child = fork();
     if (child == 0) {
         disk.countdown = call;
         disk.crashes = true;
-        _exit(!work(open_log(scratch), scratch));
+        AuditLog *log = open_log(scratch);
+        _exit(works && !work(log, scratch));
     }
     int status = 0;
     g_assert_cmpint(waitpid(child, &status, 0), ==, child);
@@ -117,15 +118,16 @@ static bool crashes_at(const Scratch *scratch, int call)
     return status != 0;
 }
 
-/* From first creation on; and then again during the recovery. */
+/* From first creation on; and then again at each call of the recovery. */
 static void test_crash_at_each_call(void)
 {
     int call = 1;
     for (bool crashed = true; crashed; call++) {
-        for (int second_call = 1; second_call <= 8; second_call++) {
+        bool crashed_again = true;
+        for (int second_call = 1; crashed_again; second_call++) {
             g_auto(Scratch) scratch = scratch_new();
-            crashed = crashes_at(&scratch, call);
-            crashes_at(&scratch, second_call);
+            crashed = crashes_at(&scratch, call, true);
+            crashed_again = crashes_at(&scratch, second_call, false);
             assert_no_alarm(&scratch);
         }
     }
