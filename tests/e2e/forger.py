@@ -43,7 +43,7 @@ class Forgery:
         self.files = {name: each for name, each in unpack(data).items() if "signer" not in name}
         self.manifest = json.loads(self.files["manifest.json"])
         self.entries = [json.loads(line) for line in self.files["audit.jsonl"].splitlines()]
-        self.secret = bytes.fromhex(json.loads(audit_key)["secret"])
+        self.secret = self.tip_secret = bytes.fromhex(json.loads(audit_key)["secret"])
         self.files["key-checkpoint.pub"] = self.files["key-host.pub"] = PEM
 
     def find(self, action, status="ok"):
@@ -59,7 +59,7 @@ class Forgery:
             lines += spell(entry) + b"\n"
         tip = json.loads(self.files["audit.head"]) | {"seq": tree.size, "entry": previous}
         values = [str(value).encode() for value in tip.values()][:-1]
-        tip["mac"] = mac(self.secret, b"kosa8 audit tip", *values).decode()
+        tip["mac"] = mac(self.tip_secret, b"kosa8 audit tip", *values).decode()
         checkpoint = json.loads(self.files["checkpoint.json"])
         checkpoint |= {"size": tree.size, "root": tree.root(), "public_key": PEM.decode()}
         payload = "".join(f"{checkpoint[name]}\n" for name in SIGNED).encode()

@@ -177,7 +177,8 @@ def detail(action, /, **changes):
 
 # Each is the step that must fail, and a change to the entries or, once chained, to the files.
 FORGERIES = {
-    "no key": (4, lambda f: setattr(f, "secret", bytes(32)), None),
+    "tip without the key": (4, lambda f: setattr(f, "tip_secret", bytes(32)), None),
+    "entries without the key": (4, lambda f: setattr(f, "secret", bytes(32)), None),
     "dropped line": (3, None, drop_a_line),
     "edited line": (3, None, lambda f: edit_file(f, "audit.jsonl", b'"denied"', b'"failed"')),
     "extra leaf": (3, None, lambda f: f.files.update({"audit.leaves": bytes(32)})),
