@@ -17,5 +17,6 @@ sed "s/edr.example.test/$host/" "${1:-$here/rules.yaml}" >"$work/rules.yaml"
 
 SSL_CERT_FILE=$work/certificate "$kosa8" run -i --rm --no-workspace --rules "$work/rules.yaml" \
     --secret "EDR_TOKEN@$host:$port" --egress-allow "host:$port" \
-    -e "EDR_URL=https://$host:$port" -- sh <"$here/agent.sh"
+    -e "EDR_URL=https://$host:$port" \
+    -e CURL_CA_BUNDLE=/usr/local/share/ca-certificates/kosa8.crt -- sh <"$here/agent.sh"
 echo "Isolations that reached the API: $(grep -c 'POST /isolate' "$work/log")"

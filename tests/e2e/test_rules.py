@@ -8,7 +8,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import BIN, ROOT, Response, files_containing, wait_until
+from harness import BIN, ROOT, Kosa8, Response, files_containing, wait_until
 from incident import AGENT, EDR, EXAMPLE, TOKEN, call, calls, responder, serve_machines, verdict
 
 PAGES = ROOT / "examples/public-pages"
@@ -180,6 +180,30 @@ def test_a_policy_binds_a_running_sandbox_whose_rules_only_narrow_it(
     kosa8("policy", "install", policy, "--trust", f"{key}.pub")
     assert calls(sandbox) == [*UNDER_ALL_RULES[:5], "not-c", "read-first", *UNDER_ALL_RULES[7:]]
     assert server.isolations == ["a"]
+
+
+def test_an_agent_keeps_its_lineage_and_cannot_choose_rules(kosa8):
+    agent = Kosa8(kosa8.home, {"KOSA8_TOKEN": kosa8("token", "new", "ruled").stdout.strip()})
+    job = EXAMPLE / "job.yaml"
+    assert ".denied" in agent("create", "--image", "busybox", "--rules", job, check=1).stderr
+    first, second = (agent.create("--image", "busybox") for _ in range(2))
+    try:
+        assert first.inspect()["lineage"] == second.inspect()["lineage"]
+        kosa8("rules", "set", first, EXAMPLE / "rules.yaml")
+        assert ".denied" in agent("rules", "set", first, job, check=1).stderr
+        assert "only-once" in agent("rules", "show", first).stdout
+    finally:
+        kosa8("rm", "-f", first, second)
+
+
+@pytest.mark.soak
+def test_rules_set_later_give_the_guest_a_ca(kosa8, new_sandbox, internet):
+    server = internet.https(EDR)
+    sandbox = new_sandbox("--egress-allow", EDR)
+    assert sandbox.exec("curl", "-sS", f"https://{EDR}/free").stdout == f"hello from {EDR}\n"
+    kosa8("rules", "set", sandbox, EXAMPLE / "rules.yaml")
+    assert call(sandbox, "isolate", "b") == "critical-server"
+    assert [request.path for request in server.requests] == ["/free"]
 
 
 @pytest.mark.soak
