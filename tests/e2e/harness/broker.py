@@ -15,7 +15,7 @@ from pathlib import Path
 from .authority import Authority
 from .product import BIN
 
-SETTINGS, SECRET, FORGET, CAPTURE, SYNC, SYNCED, EVENT = range(1, 8)
+SETTINGS, SECRET, FORGET, CAPTURE, GATEWAY, SYNC, SYNCED, EVENT = range(1, 9)
 POLICY, RESOLVED, OPENED, RESET, _, RESOLVE, OPEN, DENIED = range(1, 9)
 TCP, UDP = range(2)
 PINHOLE = "198.19.88.4"
