@@ -89,6 +89,13 @@ def test_nothing_is_exported_from_an_empty_scope_or_a_damaged_log(empty_kosa8, t
     assert not list(tmp_path.iterdir())
 
 
+def test_an_agent_cannot_export(empty_kosa8, tmp_path):
+    agent = {"KOSA8_TOKEN": empty_kosa8("token", "new", "coder").stdout.strip()}
+    empty_kosa8("ls", env=agent)
+    refused = empty_kosa8("evidence", "export", "-o", tmp_path / "package", env=agent, check=1)
+    assert ".denied" in refused.stderr and not list(tmp_path.iterdir())
+
+
 def test_a_package_begins_at_the_retention_anchor(empty_kosa8, tmp_path):
     kosa8, package, kept = empty_kosa8, tmp_path / "package.tar", tmp_path / "checkpoint.json"
     settings = kosa8.home / "audit.yaml"
