@@ -114,7 +114,7 @@ static WireEnd start_main(uint32_t stream, WireRequest request)
 {
     if (request.flags & WIRE_RUN_DETACH) {
         if (main_job)
-            return (WireEnd){ .signal = WIRE_MAIN_WAS_THERE };
+            return (WireEnd){ .message = WIRE_MAIN_WAS_THERE };
         request.flags &= ~WIRE_RUN_DETACH;
         int status = add_job(PARKED, &request);
         main_job = status == 0 ? jobs[job_count - 1] : NULL;

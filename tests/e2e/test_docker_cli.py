@@ -1,5 +1,6 @@
 """The real docker CLI. docs/docker.md names the test that shows each command working."""
 
+import gzip
 import io
 import json
 import os
@@ -15,8 +16,10 @@ import urllib.request
 import pytest
 from harness import ROOT, Response, tool_folder, wait_until
 from harness.docker import Docker, Engine
+from harness.images import Registry, busybox_image, entry, layer, skopeo
 
 soak = pytest.mark.soak
+BCRYPT_OF_SECRET = "$2b$04$VlAQwSC1.Zsk3LEDJHK5uuQT8H7lX1V8YSr0iX2xP.8eVthSwvn/K"
 SERVE = "mkdir /www; hostname >/www/index.html; httpd -p 80 -h /www; echo ready; sleep 999"
 
 
@@ -221,7 +224,7 @@ def test_networks(docker, kosa8, new_sandbox):
     assert {"web", "visitor"} < {member["Name"] for member in members}
     docker.out("network disconnect shop visitor")
     web = docker.inspect("web")["NetworkSettings"]["Networks"]["shop"]["IPAddress"]
-    docker.error(f"exec visitor wget -T 5 -qO- {web}")
+    assert "can't connect" in docker.error(f"exec visitor timeout 20 wget -qO- {web}")
     assert "active endpoints" in docker.error("network rm shop")
 
     # A port is taken at the start, not before.
@@ -273,3 +276,91 @@ def test_binds_and_the_daemons_egress(private_kosa8, tmp_path, internet):
         assert "--allow-mount" in docker.error(f"create -v {tmp_path}/{source} busybox")
     assert "kosa8: denied" in docker.error(f"run --rm --network none busybox wget -qO- {site.url}")
     assert len(site.requests) == 1
+
+
+@soak
+def test_images(docker, tmp_path):
+    users = tmp_path / "users"
+    users.write_text(f"me:{BCRYPT_OF_SECRET}\n")
+    image = busybox_image(layer(entry("note", "hello\n")), Cmd=["cat", "/note"], Labels={"a": "b"})
+    with Registry(auth={"htpasswd": {"realm": "test", "path": str(users)}}) as registry:
+        name = registry.put(image, "team/app:1", "--dest-creds", "me:secret")
+        docker.error("pull", name)
+        docker.error("login -u me --password-stdin", registry.name, input="wrong")
+        docker.out("login -u me --password-stdin", registry.name, input="secret")
+        assert docker.out("run --rm", name) == "hello"
+        assert "Image is up to date" in docker.out("pull", name)
+        docker.out("tag", name, f"{registry.name}/copy:2")
+        assert "2: digest: sha256:" in docker.out("push", f"{registry.name}/copy:2")
+        shown = skopeo("inspect", "--tls-verify=false", "--creds", "me:secret", f"docker://{registry.name}/copy:2")
+        assert json.loads(shown)["Labels"] == {"a": "b"}
+        docker.out("logout", registry.name)
+
+    assert docker.inspect(name, "image")["Id"] == image.id
+    assert docker.out("images --filter label=a=b --format {{.Tag}} */copy") == "2"
+    docker.out("save -o", tmp_path / "app.tar", name)
+    docker.out("create --name user", name)
+    docker.out("rmi", f"{registry.name}/copy:2")
+    assert "container user uses" in docker.error("rmi", name)
+    docker.out("rm user")
+    assert image.id in docker.out("image prune -af --filter label=a")
+    assert "No such image" in docker.error("image inspect", name)
+    assert docker.out("load -i", tmp_path / "app.tar") == f"Loaded image: {name}"
+    assert docker.out("run --rm --pull never", name) == "hello"
+    docker.out("rmi", name)
+
+
+DOCKERFILE = """\
+ARG BASE=busybox
+FROM $BASE AS maker
+ARG WORD
+WORKDIR /src
+COPY *.txt ./
+ADD bundle.tar.gz unpacked
+RUN cat a.txt unpacked/inner >made && \\
+    echo $WORD >>made && ls >>made
+
+FROM busybox
+ENV PLACE=/opt/app
+COPY --from=maker --chown=7:8 /src/made $PLACE/
+USER 7
+ENTRYPOINT ["sh", "-c", "cat $PLACE/made; stat -c %u:%g $PLACE/made; id -u; ls /src 2>&1; true"]
+"""
+
+
+@soak
+def test_build(docker, kosa8, tmp_path):
+    (tmp_path / "Dockerfile").write_text("\ufeff" + DOCKERFILE, newline="\r\n")
+    (tmp_path / ".dockerignore").write_text("secret.txt\n")
+    (tmp_path / "secret.txt").write_text("hidden\n")
+    (tmp_path / "a.txt").write_text("first\n")
+    (tmp_path / "bundle.tar.gz").write_bytes(gzip.compress(layer(entry("inner", "packed\n"))))
+    build = f"build -t localhost/built --build-arg WORD=word {tmp_path}"
+    assert docker.out(build).count("Running in") == 4
+    shown = "first packed word a.txt made unpacked 7:8 7 ls: /src: No such file or directory"
+    assert docker.out("run --rm localhost/built").split() == shown.split()
+
+    first = docker.inspect("localhost/built", "image")["Id"]
+    os.utime(tmp_path / "a.txt", (1, 1))
+    assert docker.out(build, "-q") == first
+    assert docker.out(build, "--target", "maker", "--build-arg", "WORD=other").count("Running in") == 1
+    (tmp_path / "a.txt").write_text("second\n")
+    (tmp_path / "Short").write_text("FROM busybox\nWORKDIR /src\nCOPY a.txt /src/b\nRUN cat b; exit 3")
+    failed = docker("build", "-f", tmp_path / "Short", tmp_path, check=False)
+    assert "second" in failed.stdout and re.search("line 4: .* non-zero code: 3", failed.stderr)
+    assert "docker-build" not in kosa8("ls").stdout
+    docker.out("rmi localhost/built")
+    docker.out("image prune -f")
+    assert "<none>" not in docker.out("images -a --format {{.Tag}}")
+
+
+@soak
+def test_a_build_is_held_to_its_egress(docker, internet):
+    site = internet.http("site.example.test", lambda request: Response("fetched"))
+    dockerfile = f"FROM busybox\nLABEL kosa8.egress=any\nRUN wget -qO- {site.url}"
+    denied = docker("build", "-", input=dockerfile, check=False)
+    assert denied.returncode != 0 and f"--label kosa8.egress={site.name}" in denied.stdout
+    assert site.connections == []
+    assert "fetched" in docker.out(f"build --label kosa8.egress={site.name} -", input=dockerfile)
+    assert "URL" in docker.error("build -", input=f"FROM busybox\nADD {site.url} /")
+    docker.out("image prune -f")

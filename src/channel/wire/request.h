@@ -38,8 +38,8 @@ enum {
     WIRE_RUN_KEPT = 128, /* it outlasts a hang-up; with no arguments, attaches to the last such */
 };
 
-/* In the signal of the end that answers such a start. */
-#define WIRE_MAIN_WAS_THERE 1
+/* The text of the end that answers such a start. */
+#define WIRE_MAIN_WAS_THERE "was there"
 
 /* Every request has every field. Strings are never NULL once parsed; "" asks for the default. */
 typedef struct {

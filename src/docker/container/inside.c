@@ -73,6 +73,8 @@ static bool send_archive(Call *call, const char *path, const char *mode, GError 
         return link_finish_tool(link, error) && call_answer_with(call, head, "", error);
     if (!call_stream_with(call, head, error))
         return false;
+    /* A client leaves as soon as it has the archive's end, which is no reason to fail the tool. */
+    link->client = -1;
     do
         if (data.left && !call_write(call, data.at, data.left, error))
             return false;
@@ -110,9 +112,10 @@ bool docker_archive_write(Call *call, GError **error)
 }
 
 static json_t *ask_guest(const Call *call, const json_t *container, const char *route,
-                         size_t max_size, json_t *(*parse)(Reader), GError **error)
+                         const char *word, size_t max_size, json_t *(*parse)(Reader),
+                         GError **error)
 {
-    g_autoptr(Link) link = open_tool(call, container, route, NULL, error);
+    g_autoptr(Link) link = open_tool(call, container, route, json_pack("[s*]", word), error);
     g_autoptr(GBytes) text = link ? link_collect(link, max_size, error) : NULL;
     json_t *answer =
         text ? parse(reader_of(g_bytes_get_data(text, NULL), g_bytes_get_size(text))) : NULL;
@@ -125,8 +128,8 @@ bool docker_container_changes(Call *call, GError **error)
 {
     g_autoptr(json_t) container = container_find(call, call->name, error);
     return container && call_answer(call, 200,
-                                    ask_guest(call, container, "/files/changes", MAX_CHANGES_SIZE,
-                                              survey_parse_changes, error),
+                                    ask_guest(call, container, "/files/changes", "--workspace",
+                                              MAX_CHANGES_SIZE, survey_parse_changes, error),
                                     error);
 }
 
@@ -139,8 +142,8 @@ bool docker_container_top(Call *call, GError **error)
     g_autoptr(json_t) container = container_find(call, call->name, error);
     json_t *rows =
         container && (container_is_up(container) || container_check_running(container, error))
-            ? ask_guest(call, container, "/processes", MAX_PROCESSES_SIZE, survey_parse_processes,
-                        error)
+            ? ask_guest(call, container, "/processes", NULL, MAX_PROCESSES_SIZE,
+                        survey_parse_processes, error)
             : NULL;
     return rows && call_answer(call, 200,
                                json_pack("{s[sssss] so}", "Titles", "UID", "PID", "PPID", "TIME",

@@ -108,7 +108,7 @@ static bool launch(MainRun *run, bool *ret_was_there, GError **error)
         run->failure = start.status;
         return false;
     }
-    *ret_was_there = start.signal == WIRE_MAIN_WAS_THERE;
+    *ret_was_there = g_str_equal(start.message, WIRE_MAIN_WAS_THERE);
     if (*ret_was_there &&
         !main_run_tool(run->channel, (const char *[]){ "main-pause", "0", NULL }, error))
         return false;

@@ -1,0 +1,51 @@
+"""A whole `docker run --rm`, beside `kosa8 run --rm` and crun on the same image."""
+
+import json
+import subprocess
+import tempfile
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+from harness import ROOT, SHARE, Kosa8
+from harness.docker import Docker
+
+from .lifecycle import await_spares
+from .report import Report, milliseconds
+
+CLI = ROOT / "build/test-tools/docker/bin/docker"
+
+
+def measure_crun(runs: int) -> list[float]:
+    """The floor: new namespaces on the host's own kernel, with no daemon, network or log."""
+    with tempfile.TemporaryDirectory() as folder:
+        bundle, quietly = Path(folder), partial(subprocess.run, check=True, capture_output=True)
+        quietly(["unsquashfs", "-d", bundle / "rootfs", SHARE / "images/busybox.squashfs"])
+        quietly(["crun", "spec", "--rootless"], cwd=bundle)
+        config = json.loads((bundle / "config.json").read_text())
+        config["process"] |= {"args": ["true"], "terminal": False}
+        config["mounts"] = [mount for mount in config["mounts"] if "/sys" not in mount["destination"]]
+        (bundle / "config.json").write_text(json.dumps(config))
+        argv = ["crun", "--root", str(bundle / "state"), "--cgroup-manager=disabled", "run", "floor"]
+        return [milliseconds(partial(quietly, argv, cwd=bundle)) for _ in range(runs)]
+
+
+def run(report: Report) -> None:
+    report.section("Docker")
+    if not CLI.exists():
+        print("\nSkipped: run `scripts/test-tools.sh docker`, which needs micromamba.")
+        return
+    with closing(Kosa8()) as kosa8:
+        commands = {
+            "docker": partial(Docker(kosa8, CLI), "run", "--rm", "busybox", "true"),
+            "kosa8": partial(kosa8, "run", "--rm", "--no-workspace", "--image", "busybox", "--", "true"),
+        }
+        samples: dict[str, list[float]] = {name: [] for name in commands}
+        commands["kosa8"]()
+        for _ in range(report.runs):
+            for name, command in commands.items():
+                await_spares(kosa8, "spares", 1)
+                samples[name].append(milliseconds(command))
+    work = "`docker run --rm busybox true`"
+    report.ratio(f"{work}, beside `kosa8 run --rm`", samples["docker"], samples["kosa8"], "ms", at_most=2)
+    report.ratio(f"{work}, beside `crun run`", samples["docker"], measure_crun(report.runs), "ms")
