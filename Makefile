@@ -94,6 +94,7 @@ soak: test-deps tools sdk
 
 bench: test-deps tools
 	scripts/deps.sh bench
+	scripts/test-tools.sh docker
 	$(ISOLATED) -m bench $(ARGS)
 
 clean:
