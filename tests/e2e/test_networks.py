@@ -133,6 +133,20 @@ def test_refusals(kosa8, db):
     )
 
 
+def test_joining_needs_approval_under_a_policy(empty_kosa8, tmp_path):
+    kosa8 = empty_kosa8
+    kosa8("key", "new", "root", cwd=tmp_path)
+    people = [{"email": "a@example.test", "approver": True}]
+    people[0]["keys"] = [(tmp_path / "root.pub").read_text()]
+    policy = {"version": 1, "serial": 1, "people": people, "approvals": {"escalating": 1}}
+    (tmp_path / "policy.yaml").write_text(json.dumps(policy))
+    kosa8("policy", "sign", "policy.yaml", "--key", "root", cwd=tmp_path)
+    kosa8("policy", "install", "policy.yaml", "--trust", "root.pub", cwd=tmp_path)
+    kosa8("network", "create", "shop")
+    for words in (["create", "--network", "shop"], ["network", "connect", "shop", "dev"]):
+        assert "approval.required" in kosa8(*words, check=1).stderr
+
+
 def test_a_stored_network_loads(empty_kosa8):
     kosa8, record = empty_kosa8, (ROOT / "tests/fixtures/lan-v1.json").read_text()
     kosa8("network", "create", "shop")

@@ -14,9 +14,10 @@ static int64_t age_ms_of(const AuditView *view, uint64_t first, int64_t now)
     Reader line;
     AuditEntry entry;
     int64_t time;
-    if (audit_reader_next(reader, &line, NULL) != LINE_SEGMENT ||
-        audit_reader_next(reader, &line, NULL) != LINE_WHOLE || !audit_entry_parse(line, &entry) ||
-        entry.sequence != first || !audit_entry_is_authentic(&entry, view->key) ||
+    LineKind start = audit_reader_next(reader, &line, NULL);
+    if (start != LINE_SEGMENT || audit_reader_next(reader, &line, NULL) != LINE_WHOLE ||
+        !audit_entry_parse(line, &entry) || entry.sequence != first ||
+        !audit_entry_is_authentic(&entry, view->key) ||
         !audit_time_parse(entry.fields[ENTRY_TIME], &time))
         return -1;
     return (now - time) / 1000;
