@@ -54,10 +54,10 @@ bool docker_info(Call *call, GError **error)
         total - running - paused, "Images", (int)json_array_size(images), "Driver", "kosa8",
         "DriverStatus", "Accelerator", accelerator, "OperatingSystem",
         "kosa8 (a VM for each container)", "OSType", "linux", "Architecture", "x86_64",
-        "LoggingDriver", "local", "NCPU", (int)g_get_num_processors(), "MemTotal",
+        "LoggingDriver", "json-file", "NCPU", (int)g_get_num_processors(), "MemTotal",
         (json_int_t)host.totalram * host.mem_unit, "SystemTime", time_to_json(g_get_real_time()),
         "CgroupDriver", "none", "DefaultRuntime", "kosa8", "Runtimes", "kosa8", "Plugins", "Volume",
-        "local", "Network", "bridge", "Log", "local", "Swarm", "LocalNodeState", "inactive",
+        "local", "Network", "bridge", "Log", "json-file", "Swarm", "LocalNodeState", "inactive",
         "IndexServerAddress", "https://index.docker.io/v1/", "RegistryConfig", "IndexConfigs",
         "InsecureRegistryCIDRs", "MemoryLimit", true, "SwapLimit", true, "Labels", "Warnings");
     if (g_str_equal(accelerator, "tcg"))

@@ -1,6 +1,5 @@
 """The Docker API by plain HTTP: what it refuses, and that a container is a governed sandbox."""
 
-import json
 import re
 import stat
 
@@ -157,4 +156,4 @@ def test_containers_outlive_the_daemon(private_kosa8):
     engine = Engine(private_kosa8)
     assert [engine.state(name)["ExitCode"] for name in ("plain", "done")] == [255, 4]
     wait_until(lambda: engine.state("always")["Status"] == "running")
-    assert json.dumps(engine.state("always")["StartedAt"]) > json.dumps(started)
+    assert engine.state("always")["StartedAt"] > started

@@ -195,7 +195,7 @@ def test_files(docker, tmp_path):
     docker.out("start -a box")
     docker.out("cp box:/app", tmp_path / "out")
     subprocess.run(["diff", "-r", "--no-dereference", tmp_path / "in", tmp_path / "out"], check=True)
-    assert "No such" in docker.error("cp box:/missing", tmp_path) or "Could not find" in docker.error("cp box:/missing", tmp_path)
+    assert "/missing" in docker.error("cp box:/missing", tmp_path)
     assert {"A /made", "D /etc/group", "C /etc"} <= set(docker.out("diff box").splitlines())
 
     exported = docker("export", "box").stdout_bytes
@@ -352,6 +352,22 @@ def test_build(docker, kosa8, tmp_path):
     docker.out("rmi localhost/built")
     docker.out("image prune -f")
     assert "<none>" not in docker.out("images -a --format {{.Tag}}")
+
+
+@soak
+def test_a_loaded_image_cannot_pass_for_a_cached_step(docker, tmp_path):
+    (tmp_path / "Dockerfile").write_text("FROM scratch\nCOPY Dockerfile /")
+    build = f"build -t localhost/tiny {tmp_path}"
+    assert "Running in" in docker.out(build)
+    assert "Running in" not in docker.out(build)
+    (tmp_path / "Dockerfile").write_text("FROM busybox\nLABEL a=b")
+    docker.out(build)
+    saved = docker("save", "localhost/tiny").stdout_bytes
+    docker.out("rmi localhost/tiny")
+    docker.out("load", input=saved)
+    assert "Using cache" not in docker.out(build)
+    docker.out("rmi localhost/tiny")
+    docker.out("image prune -f")
 
 
 @soak

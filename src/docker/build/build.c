@@ -137,6 +137,12 @@ static bool begin_stage(Builder *builder, const Instruction *from, const json_t 
     builder->config = reference_config(image);
     json_object_clear(builder->arguments);
     builder->own_command = false;
+    builder->base = json_get_bool(image, "built_in") ? BASE_BUILT_IN : BASE_ORDINARY;
+    if (g_str_equal(words[0], "scratch")) {
+        /* A step of its own, so that the next has a parent. */
+        builder->base = BASE_EMPTY;
+        return builder_step(builder, "FROM scratch", "", NULL, NULL, error);
+    }
     return fire_triggers(builder, outer, error);
 }
 

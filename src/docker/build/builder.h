@@ -5,6 +5,12 @@
 #include "docker/build/dockerfile.h"
 #include "docker/link.h"
 
+typedef enum {
+    BASE_ORDINARY,
+    BASE_BUILT_IN,
+    BASE_EMPTY,
+} BaseKind;
+
 typedef struct {
     Call *call;
     Context *context;
@@ -13,7 +19,8 @@ typedef struct {
     json_t *stages;  /* the image of each finished stage, by its name and by its number */
 
     /* The present stage. */
-    char *image; /* an ID */
+    char *image;   /* an ID */
+    BaseKind base; /* what that image is */
     json_t *config;
     json_t *arguments; /* what ARG has declared */
     bool own_command;  /* it has had a CMD */

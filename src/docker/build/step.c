@@ -52,8 +52,17 @@ bool builder_in_sandbox(Builder *builder, const char *image, StepWork *work, voi
     return done && removed;
 }
 
-/* The cache is the images themselves: each says in its history by which key it was made. Only an
- * image made here has a parent, so none that was pulled or loaded can pass for a step. */
+/* Only an image made here has a parent, so none that was pulled or loaded can pass for a step,
+ * unless it has no files at all. A built-in image is not its own child's parent: a copy is. */
+static bool may_be_step(const Builder *builder, const json_t *row)
+{
+    const char *parent = json_get_string(row, "parent");
+    if (builder->base == BASE_EMPTY)
+        return json_get_integer(row, "size", -1) == 0;
+    return parent && (builder->base == BASE_BUILT_IN || g_str_equal(parent, builder->image));
+}
+
+/* The cache is the images themselves: each says in its history by which key it was made. */
 static json_t *find_cached(const Builder *builder, const char *key)
 {
     g_autoptr(json_t) rows = call_native_list(builder->call, "/v1/images", "images", NULL);
@@ -61,7 +70,7 @@ static json_t *find_cached(const Builder *builder, const char *key)
     for (size_t i = 0; i < json_array_size(rows); i++) {
         const json_t *row = json_array_get(rows, i);
         g_autoptr(json_t) image =
-            g_str_equal(text_or(row, "parent", ""), builder->image)
+            may_be_step(builder, row)
                 ? reference_find(builder->call, text_or(row, "digest", ""), NULL)
                 : NULL;
         const json_t *history = json_object_get(json_object_get(image, "config"), "history");
@@ -95,7 +104,7 @@ static bool make_layer(Builder *builder, const char *sandbox, void *data, GError
 bool builder_step(Builder *builder, const char *text, const char *inputs, StepWork *work,
                   void *data, GError **error)
 {
-    g_autoptr(json_t) causes = json_pack("[ssO]", text, inputs, builder->config);
+    g_autoptr(json_t) causes = json_pack("[sssO]", builder->image, text, inputs, builder->config);
     g_autofree char *canonical = json_canonical(causes),
                     *digest = digest_hex_of(canonical, strlen(canonical));
     g_autofree char *key = g_strconcat("build step ", digest, NULL);
@@ -116,6 +125,7 @@ bool builder_step(Builder *builder, const char *text, const char *inputs, StepWo
         done = image != NULL;
     }
     if (done) {
+        builder->base = BASE_ORDINARY;
         g_free(builder->image);
         builder->image = g_strdup(text_or(image, "digest", ""));
     }

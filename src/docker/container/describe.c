@@ -35,6 +35,7 @@ json_t *container_config(const json_t *container)
     return config;
 }
 
+/* Clients read a log only if its driver has that name. */
 static json_t *host_config(const json_t *container)
 {
     const json_t *main = container_main(container), *restart = json_object_get(main, "restart");
@@ -43,7 +44,7 @@ static json_t *host_config(const json_t *container)
                                            text_or(restart, "policy", "no"), "MaximumRetryCount",
                                            (json_int_t)json_get_integer(restart, "max", 0),
                                            "AutoRemove", json_get_bool(main, "remove"), "LogConfig",
-                                           "Type", "local", "Config"));
+                                           "Type", "json-file", "Config"));
     json_object_update_missing_new(host, json_pack("{ss s{} sb ss}", "NetworkMode", "bridge",
                                                    "PortBindings", "Privileged", false, "Runtime",
                                                    "kosa8"));

@@ -55,30 +55,36 @@ static json_t *users_of(const json_t *image, const json_t *containers)
 
 static bool matches_reference(const char *wanted, const char *actual)
 {
-    g_autofree char *repository =
-        g_strndup(actual, strrchr(actual, ':') ? (size_t)(strrchr(actual, ':') - actual) : 0);
+    const char *end = strchr(actual, '@') ? strchr(actual, '@') : strrchr(actual, ':');
+    g_autofree char *repository = g_strndup(actual, end ? (size_t)(end - actual) : 0);
     return filter_glob(wanted, actual) || filter_glob(wanted, repository);
+}
+
+static void keep_matching(json_t *names, const json_t *filters)
+{
+    for (size_t i = json_array_size(names); i-- > 0;)
+        if (!filters_pass(filters, "reference", matches_reference,
+                          json_string_value(json_array_get(names, i))))
+            json_array_remove(names, i);
 }
 
 static json_t *summarise(const json_t *image, const json_t *filters, const json_t *containers)
 {
     g_autoptr(json_t) tags = tags_of(json_object_get(image, "names"));
     bool dangling = json_array_size(tags) == 0;
-    for (size_t i = json_array_size(tags); i-- > 0;)
-        if (!filters_pass(filters, "reference", matches_reference,
-                          json_string_value(json_array_get(tags, i))))
-            json_array_remove(tags, i);
+    g_autoptr(json_t) digests = array_or_empty(image, "repo_digests");
+    keep_matching(tags, filters);
+    keep_matching(digests, filters);
     if (!filters_pass_any(filters, "reference", matches_reference, tags) ||
         !filters_pass_flag(filters, "dangling", dangling) ||
         !filters_pass_common(filters, json_object_get(image, "labels"), time_in(image, "created")))
         return NULL;
     g_autoptr(json_t) users = users_of(image, containers);
     json_int_t size = json_get_integer(image, "size", 0);
-    return json_pack("{ss ss sO so sI sI sI si so si}", "Id", text_or(image, "digest", ""),
+    return json_pack("{ss ss sO sO sI sI sI si so si}", "Id", text_or(image, "digest", ""),
                      "ParentId", text_or(image, "parent", ""), "RepoTags", tags, "RepoDigests",
-                     array_or_empty(image, "repo_digests"), "Created",
-                     (json_int_t)(time_in(image, "created") / G_USEC_PER_SEC), "Size", size,
-                     "VirtualSize", size, "SharedSize", -1, "Labels",
+                     digests, "Created", (json_int_t)(time_in(image, "created") / G_USEC_PER_SEC),
+                     "Size", size, "VirtualSize", size, "SharedSize", -1, "Labels",
                      object_or_empty(image, "labels"), "Containers", (int)json_array_size(users));
 }
 

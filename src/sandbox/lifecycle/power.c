@@ -8,7 +8,6 @@
 #include "sandbox/core/at_rest.h"
 #include "sandbox/core/conformity.h"
 #include "sandbox/core/wipe.h"
-#include "sandbox/events.h"
 #include "sandbox/lifecycle/live.h"
 #include "sandbox/mounts/binds.h"
 #include "sandbox/mounts/mounts.h"
@@ -273,7 +272,7 @@ static bool forget(HeldSandbox *sandbox, GError **error)
 
 static void finish_removal(HeldSandbox *sandbox)
 {
-    events_publish(sandbox, "destroy", NULL);
+    main_announce_removal(sandbox);
     power_erase(sandbox);
     main_note_removal(sandbox);
 }

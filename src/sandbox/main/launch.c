@@ -339,6 +339,13 @@ void main_note_halt(Sandbox *sandbox)
     }
 }
 
+void main_announce_removal(Sandbox *sandbox)
+{
+    if (sandbox->main && sandbox->main->status == MAIN_RUNNING)
+        events_publish(sandbox, "die", json_pack("{si}", "exit_code", MAIN_STATUS_KILLED));
+    events_publish(sandbox, "destroy", NULL);
+}
+
 /* Also for one that should have removed itself and may not: its clients must not wait for ever. */
 void main_note_removal(Sandbox *sandbox)
 {

@@ -26,6 +26,8 @@ bool main_is_new(const Sandbox *sandbox);
 void main_follow(Sandbox *sandbox);
 /* The machine is about to be stopped on purpose, which no restart policy may undo. */
 void main_note_halt(Sandbox *sandbox);
+/* Before and after its files go. The first is for any sandbox. */
+void main_announce_removal(Sandbox *sandbox);
 void main_note_removal(Sandbox *sandbox);
 /* Gives the sandbox a machine if it has none, and sees that its main process runs. */
 MUST_USE bool main_start(Sandbox *sandbox, bool disk_only, GError **error);
