@@ -8,7 +8,18 @@ import subprocess
 import tarfile
 
 import pytest
-from harness.images import OciImage, busybox_image, compress, digest_of, entry, layer, skopeo
+from harness import Sandbox
+from harness.images import (
+    OciImage,
+    Registry,
+    busybox_image,
+    busybox_layer,
+    compress,
+    digest_of,
+    entry,
+    layer,
+    skopeo,
+)
 
 LOWER = layer(
     entry(".", folder=True),
@@ -277,3 +288,53 @@ def test_a_commit_of_our_own_image_leaves_out_the_sandboxs_authority(kosa8, new_
         copy.sh("cat /workspace/file; grep -rl CERTIFICATE /etc /usr/local", check=False).stdout
         == "kept\n"
     )
+
+
+@pytest.mark.soak
+def test_an_image_inside_a_sandbox_has_its_egress_policy(kosa8, new_sandbox, internet):
+    listed, other = internet.http("listed.example.test"), internet.http("other.example.test")
+    box = new_sandbox("--image=busybox", "--egress-allow", listed.name)
+    with Registry() as registry:
+        kosa8("sandbox", "pull", box, name := registry.put(busybox_image(), "probe"))
+    for server, expected in [(listed, "REACHED\n"), (other, "BLOCKED\n")]:
+        probe = f"wget -q -O /dev/null {server.url} && echo REACHED || echo BLOCKED"
+        assert kosa8("sandbox", "run", box, name, "sh", "-c", probe).stdout == expected
+    assert listed.requests and other.connections == []
+
+
+def test_what_only_root_could_unpack_is_kept_too(empty_kosa8):
+    capability = "\x01\x00\x00\x02\x00\x20" + "\x00" * 14
+    xattrs = {"security.capability": capability, "trusted.overlay.redirect": "/elsewhere"}
+    device = entry("tty", type=tarfile.CHRTYPE, devmajor=5, devminor=300)
+    OciImage(layer(entry("ping", "program", xattrs=xattrs), device)).load(empty_kosa8, "root")
+    archive = flattened(empty_kosa8)
+    kept = archive.getmember("ping").pax_headers
+    assert kept == {"SCHILY.xattr.security.capability": capability}
+    tty = archive.getmember("tty")
+    assert (tty.ischr(), tty.devmajor, tty.devminor) == (True, 5, 300)
+
+
+@pytest.mark.soak
+def test_a_builds_steps_give_up_their_squashfs_and_go_with_its_name(kosa8, new_sandbox):
+    def post(path, body):
+        status, reply = kosa8.api("POST", path, body)
+        assert status == 200, reply
+        return reply
+
+    kosa8("daemon", "start")
+    steps = [post("/v1/images/import", busybox_layer())["digest"]]
+    derived = post(f"/v1/images/{steps[0]}/derive", {"config": {"Env": ["STEP=1"]}})
+    assert derived["config"]["history"][-1]["empty_layer"] and derived["parent"] == steps[0]
+    steps.append(derived["digest"])
+    for name in ("first", "second"):
+        box = new_sandbox("--image", steps[-1])
+        box.sh(f"echo $STEP > /{name}")
+        steps.append(post(f"/v1/sandboxes/{box}/image", {})["digest"])
+    kosa8("image", "tag", steps[-1], "built")
+
+    mounts = [{"type": "tmpfs", "target": "/fast", "size": 1 << 20}]
+    earlier = Sandbox(kosa8, post("/v1/sandboxes", {"image": steps[2], "mounts": mounts})["name"])
+    seen = earlier.sh("cat /first; test ! -e /second && grep -c '/fast.*size=1024k' /proc/mounts")
+    assert seen.stdout == "1\n1\n"
+    earlier.remove()
+    assert kosa8.json("image", "rm", "built")["deleted"] == steps[::-1]
