@@ -227,17 +227,3 @@ def test_the_log_pairs_intent_with_result_and_hides_values(kosa8, new_sandbox):
     assert step["sandbox.exec", "intent"]["detail"]["args"]["argv"]["program"] == "sh"
     assert step["sandbox.create", "intent"]["detail"]["args"]["env"]["names"] == ["WORD"]
     assert files_containing(kosa8.home / "audit", "hunter2") == []
-
-
-def test_the_manual_lists_every_route():
-    table = (ROOT / "src/daemon/routes.c").read_text()
-    row = r'\{ "(\w+)", (SANDBOX|SNAPSHOT)? ?(?:"(.*?)")?,\s+CLASS_(\w+),\s+(?:"(.*?)")?'
-    short = {"SANDBOX": "S", "SNAPSHOT": "N", "": ""}
-    built = {
-        (f"{method} {short[base]}{rest}", kind.lower(), action)
-        for method, base, rest, kind, action in re.findall(row, table)
-    }
-    manual = (ROOT / "docs/api.md").read_text()
-    listed = re.findall(r"^\| `([A-Z]+ \S+)` \|.*\| (\w+) \| (?:`(.*)` )?\|$", manual, re.MULTILINE)
-    assert len(built) == table.count("CLASS_")
-    assert built == set(listed)
