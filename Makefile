@@ -3,11 +3,13 @@ SHARE := build/share/kosa8
 KERNEL := build/kernel/$(shell echo '$(KOSA8_KERNEL)' | cksum | cut -d' ' -f1).stamp
 ISOLATED := /usr/bin/python3 -I tests/e2e/harness/isolate.py /usr/bin/python3
 PYTEST := $(ISOLATED) -m pytest
+E2E := $(PYTEST) -m 'not soak and not agents'
+SOAK := $(PYTEST) -m soak
 FUZZ_SECONDS := 60
 TOOLS := $(notdir $(wildcard scripts/test-tools/*))
 
-.PHONY: all deps test-deps programs assets tools sdk demo lint unit fuzz e2e test test-quick \
-	test-agents test-kvm kvm-short soak bench clean
+.PHONY: all deps test-deps programs assets tools sdk demo lint-deps lint unit fuzz \
+	e2e-ready e2e test test-quick test-agents test-kvm soak bench clean
 .NOTPARALLEL:
 .DELETE_ON_ERROR:
 MAKEFLAGS += --no-builtin-rules --no-print-directory --silent
@@ -55,8 +57,10 @@ build/sdk: scripts/sdk.sh $(shell find sdk -type f)
 demo: all
 	scripts/demo.sh
 
-lint: deps
-	scripts/deps.sh lint
+lint-deps:
+	scripts/deps.sh build lint
+
+lint: lint-deps
 	scripts/lint.sh $(ARGS)
 
 unit: test-deps
@@ -67,11 +71,15 @@ fuzz: deps
 	scripts/fuzz.sh $(FUZZ_SECONDS) $(ARGS)
 
 # Kits are fetched first, since the tests have no route to a registry.
-e2e: test-deps tools sdk
+e2e-ready: test-deps tools sdk
 	build/bin/kosa8 kit fetch claude
-	$(PYTEST) -m 'not soak and not agents' $(ARGS)
 
-test: lint unit kvm-short e2e
+e2e: e2e-ready
+	$(E2E) $(ARGS)
+
+test: lint-deps e2e-ready
+	scripts/side-by-side.sh 'scripts/lint.sh && scripts/unit.sh' "$(E2E)" \
+		"scripts/test-kvm.sh --short && $(E2E)"
 
 test-quick: test-deps unit tools
 	$(PYTEST) -m quick $(ARGS)
@@ -83,14 +91,11 @@ test-agents: test-deps tools
 test-kvm: test-deps tools
 	scripts/test-kvm.sh $(ARGS)
 
-kvm-short: test-deps tools
-	scripts/test-kvm.sh --short
-
 soak: test-deps tools sdk
 	scripts/deps.sh soak
 	scripts/test-tools.sh $(TOOLS)
 	build/bin/kosa8 kit fetch gemini # for its Bun, on which npm's MCP servers run
-	$(PYTEST) -m soak $(ARGS)
+	$(if $(ARGS),$(SOAK) $(ARGS),scripts/side-by-side.sh '$(SOAK)' '$(SOAK)')
 
 bench: test-deps tools
 	scripts/deps.sh bench

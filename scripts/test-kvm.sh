@@ -4,6 +4,7 @@
 cd "$(dirname "$0")/.." || exit
 source scripts/lib.sh
 
+unset KOSA8_TEST_CLAIMS # these tests are this run's alone
 ISOLATED=(/usr/bin/python3 -I tests/e2e/harness/isolate.py)
 SHORT_LIMIT_SECONDS=1200
 FULL_LIMIT_SECONDS=5400

@@ -1,7 +1,9 @@
 """Fixtures for every end-to-end test. See docs/testing.md."""
 
+import itertools
 import os
 import subprocess
+from pathlib import Path
 
 import pytest
 from harness import Internet, Kosa8
@@ -14,6 +16,29 @@ def pytest_configure():
     os.environ.setdefault("KOSA8_ACCEL", "tcg")
     # Daemons inherit SSL_CERT_FILE, so the CA must exist before the first one starts.
     Internet()
+
+
+def _claimed_items(session, claims):
+    by_file = {}
+    for item in session.items:
+        by_file.setdefault(item.path.name, []).append(item)
+    for name, items in by_file.items():
+        try:
+            (claims / name).mkdir()
+        except FileExistsError:
+            continue
+        yield from items
+
+
+def pytest_runtestloop(session):
+    """Under scripts/side-by-side.sh, runs each file that no other run has taken yet."""
+    claims = os.environ.get("KOSA8_TEST_CLAIMS")
+    if not claims or session.testsfailed:
+        return None
+    items = itertools.chain(_claimed_items(session, Path(claims)), [None])
+    for item, following in itertools.pairwise(items):
+        item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
+    return True
 
 
 @pytest.fixture(scope="session")
