@@ -133,8 +133,9 @@ def test_refusals(kosa8, db):
     )
 
 
-def test_joining_needs_approval_under_a_policy(empty_kosa8, tmp_path):
-    kosa8 = empty_kosa8
+def test_joining_needs_approval_under_a_policy(private_kosa8, tmp_path):
+    kosa8 = private_kosa8
+    kosa8.create(*BUSYBOX, name="dev")
     kosa8("key", "new", "root", cwd=tmp_path)
     people = [{"email": "a@example.test", "approver": True}]
     people[0]["keys"] = [(tmp_path / "root.pub").read_text()]
