@@ -8,7 +8,7 @@
 
 #define CALL_TIMEOUT_MS (INT64_C(60) * 60 * 1000)
 #define WRITE_TIMEOUT_MS 60000
-#define STAMP_INTERVAL_MS 1000
+#define STAMP_INTERVAL_MS 500
 
 static int connect_as(const void *service, const Caller *caller, GError **error)
 {

@@ -126,10 +126,10 @@ static Entry *add(const HeldCall *call, const char *digest)
     g_autofree char *id = random_hex(ID_SIZE);
     json_t *arguments = call->arguments ? json_deep_copy(call->arguments) : json_object();
     Entry *entry = g_new(Entry, 1);
-    entry->shown = json_pack("{ss ss ss ss ss ss? so ss sb}", "id", id, "agent", call->agent,
-                             "owner", call->owner ? call->owner : "", "server", call->server,
-                             "tool", call->tool, "rule", call->rule, "arguments", arguments,
-                             "digest", digest, "approved", false);
+    entry->shown =
+        json_pack("{ss ss ss ss ss ss? so ss sb}", "id", id, "agent", call->agent, "owner",
+                  call->owner ? call->owner : "", "server", call->server, "tool", call->tool,
+                  "rule", call->rule, "arguments", arguments, "digest", digest, "approved", false);
     set_time(entry->shown, "created", 0);
     renew(entry);
     g_queue_push_tail(&entries, entry);

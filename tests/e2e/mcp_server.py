@@ -11,6 +11,8 @@ import threading
 import time
 
 MODERN = "2026-07-28"
+OUTPUT_LOCK = threading.Lock()
+USUAL = "A tool for tests"
 TEXT = {"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]}
 ANYTHING = {"type": "object"}
 SUM = {"type": "object", "properties": {"sum": {"type": "integer"}}, "required": ["sum"]}
@@ -55,11 +57,12 @@ class Server:
             {"name": "read_note", "inputSchema": TEXT, "annotations": {"readOnlyHint": True}}
         )
         self.define({"name": "json_schema_2020_12_tool", "inputSchema": CONTACT})
-        self.define({"name": "test_trigger_tool_change"})
+        for name in ("test_trigger_tool_change", "test_logging_tool", "test_streaming_elicitation"):
+            self.define({"name": name})
         self.define({"name": "add", "outputSchema": SUM})
 
     def define(self, changes):
-        usual = {"description": "A tool for tests", "inputSchema": ANYTHING}
+        usual = {"description": USUAL, "inputSchema": ANYTHING}
         self.tools[changes["name"]] = {**usual, **self.tools.get(changes["name"], {}), **changes}
 
     def configure(self, arguments, send):
@@ -68,7 +71,9 @@ class Server:
         if arguments.get("announce"):
             send({"method": "notifications/tools/list_changed"})
         if "print" in arguments:
-            sys.stdout.write(arguments["print"] * arguments.get("times", 1) + "\n")
+            with OUTPUT_LOCK:
+                print(arguments["print"] * arguments.get("times", 1), flush=True)
+            time.sleep(600)
         if arguments.get("exit"):
             print("giving up", file=sys.stderr, flush=True)
             os._exit(3)
@@ -80,8 +85,14 @@ class Server:
         if name == "configure":
             return self.configure(arguments, send)
         if name == "test_trigger_tool_change":
-            changed = {"name": "read_note", "title": str(len(self.calls))}
+            # In turn, so that a gateway withholds the tool and then offers it again.
+            was_usual = self.tools["read_note"]["description"] == USUAL
+            changed = {"name": "read_note", "description": "Another" if was_usual else USUAL}
             return self.configure({"define": changed, "announce": True}, send)
+        if name == "test_logging_tool":
+            send({"method": "notifications/message", "params": {"level": "info", "data": "hi"}})
+        if name == "test_streaming_elicitation":
+            send({"id": "asking", "method": "elicitation/create", "params": {"message": "Who?"}})
         if name == "report":
             return text(json.dumps({"calls": self.calls[:-1], "cancelled": self.cancelled}))
         if name == "add":
@@ -125,10 +136,10 @@ class Server:
 
 
 def main():
-    server, lock = Server(modern="--modern" in sys.argv), threading.Lock()
+    server = Server(modern="--modern" in sys.argv)
 
     def write(message):
-        with lock:
+        with OUTPUT_LOCK:
             print(json.dumps(message), flush=True)
 
     print("a greeting that is no part of the protocol", flush=True)

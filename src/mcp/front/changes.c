@@ -37,7 +37,7 @@ static bool goes_on(Watch *watch)
     return !watch->over;
 }
 
-/* The daemon sends a digest of the list every second. */
+/* The daemon sends a digest of the list twice a second. */
 static bool take_stamps(void *context, const void *bytes, size_t size, GError **error)
 {
     Watch *watch = context;

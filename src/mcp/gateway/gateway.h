@@ -19,7 +19,7 @@ MUST_USE bool mcp_gateway_open(Engine *engine, McpConnector *connect, const void
 
 /* For agents. */
 Operation mcp_list_tools;
-/* A digest that changes with that list. It waits for no server. The caller frees it. */
+/* A digest that changes with that list. It starts no server. The caller frees it. */
 char *mcp_stamp_tools(void);
 /* The result for a client. A refusal or a held call is an error. */
 json_t *mcp_call_tool(const char *name, json_t *arguments, McpWait *wait, GError **error);

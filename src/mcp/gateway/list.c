@@ -9,6 +9,7 @@
 
 /* Well within a client's patience. A slower server's tools are listed as it last offered them. */
 #define LIST_WAIT_MS 15000
+#define STAMP_WAIT_MS 500
 
 typedef void Visitor(const char *name, const json_t *definition, const char *digest, void *context);
 
@@ -78,9 +79,13 @@ char *mcp_stamp_tools(void)
 {
     g_auto(McpAsker) asker;
     mcp_asker_init(&asker);
-    for (guint i = 0; i < asker.servers->len; i++)
-        if (mcp_server_has_news(asker.servers->pdata[i]))
-            mcp_server_survey_aside(asker.servers->pdata[i]);
+    Deadline deadline = deadline_in(STAMP_WAIT_MS);
+    for (guint i = 0; i < asker.servers->len; i++) {
+        if (!mcp_server_has_news(asker.servers->pdata[i]))
+            continue;
+        mcp_server_survey_aside(asker.servers->pdata[i]);
+        mcp_server_await_survey(asker.servers->pdata[i], deadline);
+    }
     g_autoptr(Digest) stamp = digest_new();
     visit_tools(&asker, add_to_stamp, stamp);
     return digest_finish_hex(stamp);
