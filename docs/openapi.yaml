@@ -1437,6 +1437,7 @@ paths:
                 properties:
                   step: {type: object}
                   needed: {}
+                  disclosure: {type: string}
   /v1/audit:
     get:
       summary: "The log's state"

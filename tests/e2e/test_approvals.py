@@ -139,8 +139,32 @@ def test_one_approval_covers_a_whole_run_and_holds_no_secret(office, internet, r
     assert office.run(command, "--approval", approval, **options).stdout == "hello"
     assert api.requests[0].headers["authorization"] == "Bearer hunter2-key"
     assert office.names() == before
-    assert "hunter2" not in request.read_text()
+    assert re.findall(r"hunter2-\w+", request.read_text()) == ["hunter2-word"]
     assert files_containing(office.kosa8.home / "audit", "hunter2") == []
+
+
+def test_approvers_see_the_whole_command_and_the_log_does_not(office, tmp_path):
+    kosa8 = office.kosa8
+    rules = tmp_path / "rules.yaml"
+    rules.write_text("version: 1\nrules: [{id: open-door, effect: allow, tool: anything}]\n")
+    flags = ("--rm", "--no-workspace", "--rules", rules, *SMALL)
+    request = office.ask("run", *flags, "--", "rm", "-rf", "/payroll")
+    shown = kosa8("approval", "show", request).stdout
+    assert '["rm","-rf","/payroll"]' in shown and "open-door" in shown and "NOT" not in shown
+
+    forged = tmp_path / "forged"
+    forged.write_text(request.read_text().replace("payroll", "scratch"))
+    shown = kosa8("approval", "show", forged).stdout
+    assert "does NOT show its command" in shown and "scratch" not in shown
+
+    container = {"image": "busybox", "temporary": True, "main": {"argv": ["cat", "/payroll"]}}
+    refusal = json.dumps(kosa8.api("POST", "/v1/sandboxes", container)[1])
+    reference = re.search(r"approval request (\w+)", refusal)[1]
+    asked = kosa8("approval", "request", reference, tmp_path / "r", "--key", office.folder / "me")
+    assert '["cat","/payroll"]' in asked.stdout
+
+    office.grant(request)
+    assert files_containing(kosa8.home / "audit", "payroll") == []
 
 
 def test_arguments_decide_the_class(office, tmp_path):
@@ -361,6 +385,17 @@ def test_a_person_asks_for_an_agents_refused_call(office):
     approval = kosa8("approval", "submit", request).stdout.strip()
     refused(kosa8("rm", box, "--approval", approval, check=1), "another caller")
     agent("rm", box, "--approval", approval)
+
+
+@pytest.mark.soak
+def test_an_agents_refused_run_can_be_approved_and_repeated(office):
+    kosa8, request = office.kosa8, office.folder / "run.request"
+    env = {"KOSA8_TOKEN": kosa8("token", "new", "runner").stdout.strip()}
+    command = ("run", "--rm", "--no-workspace", *SMALL, "--", "echo", "hello")
+    reference = re.search(r"approval request (\w+)", kosa8(*command, env=env, check=125).stderr)[1]
+    shown = kosa8("approval", "request", reference, request, "--key", office.folder / "me").stdout
+    assert '["echo","hello"]' in shown
+    assert office.run(command, "--approval", office.grant(request), env=env).stdout == "hello\n"
 
 
 def test_bad_files_and_flags_are_refused_with_nothing_lost(office, tmp_path):

@@ -99,17 +99,15 @@ static bool run_request(Invocation *call, GError **error)
     if (!request.key)
         return command_misused(call, error, "--key is missing");
     request.path = call->args[call->arg_count - 1];
-    g_autoptr(json_t) steps = json_array();
-    int64_t needed = 0;
+    g_autoptr(json_t) described = json_array();
     for (size_t i = 0; i + 1 < call->arg_count; i++) {
         g_autofree char *route = client_path("/v1/approvals/refused/%s", call->args[i]);
         g_autoptr(json_t) refused = client_call("GET", route, NULL, error);
         if (!refused)
             return false;
-        json_array_append(steps, json_object_get(refused, "step"));
-        needed = MAX(needed, json_get_integer(refused, "needed", 0));
+        json_array_append(described, refused);
     }
-    return request_write(call, &request, steps, needed, error);
+    return request_write(call, &request, described, error);
 }
 
 static Table *new_approval_table(void)

@@ -1,6 +1,7 @@
 /* rehearsal.c - collects the gated calls of a command, and presents its approval. */
 #include "cli/approval.h"
 #include "cli/approval/request.h"
+#include "cli/client.h"
 #include "crypto/digest.h"
 #include "http/api.h"
 
@@ -9,8 +10,7 @@
 static struct {
     const char *id;
     RequestOptions request;
-    json_t *steps; /* not NULL during a rehearsal */
-    int64_t needed;
+    json_t *described; /* the gated calls; not NULL during a rehearsal */
 } state;
 
 const Option approval_options[] = {
@@ -37,18 +37,18 @@ bool approval_begin(const Invocation *call, const char *own_key, GError **error)
         return command_misused(call, error,
                                "--approval takes the ID that `kosa8 approval submit` prints");
     if (request->path)
-        state.steps = json_array();
+        state.described = json_array();
     return true;
 }
 
 bool approval_finish(const Invocation *call, GError **error)
 {
-    g_autoptr(json_t) steps = g_steal_pointer(&state.steps);
-    if (json_array_size(steps) == 0)
+    g_autoptr(json_t) described = g_steal_pointer(&state.described);
+    if (json_array_size(described) == 0)
         return fail(error, "approval.unneeded",
                     "the policy asks no approval for this, so nothing was written or done\n"
                     "Run it without --request-approval.");
-    return request_write(call, &state.request, steps, state.needed, error);
+    return request_write(call, &state.request, described, error);
 }
 
 const char *approval_presented(void)
@@ -72,14 +72,13 @@ bool approval_admit_call(ApiClient *client, const char *method, const char *path
         return true;
     }
     if (json_object_get(described, "step"))
-        json_array_append(state.steps, json_object_get(described, "step"));
-    state.needed = MAX(state.needed, json_get_integer(described, "needed", 0));
+        json_array_append(state.described, described);
     return fail(error, REHEARSED, "this call was only described");
 }
 
 bool approval_is_rehearsal(void)
 {
-    return state.steps != NULL;
+    return state.described != NULL;
 }
 
 bool approval_was_rehearsed(const GError *error)
@@ -89,7 +88,8 @@ bool approval_was_rehearsed(const GError *error)
 
 void approval_state_purpose(json_t *args, json_t *purpose)
 {
-    if (approval_presented())
+    /* An agent's refused call becomes the request, so it must equal the one that follows. */
+    if (approval_presented() || client_token())
         json_object_set(args, "purpose", purpose);
     json_decref(purpose);
 }

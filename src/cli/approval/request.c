@@ -23,7 +23,7 @@ ApprovalRecord *request_file_read(const char *path, GError **error)
     return record;
 }
 
-/* Others must read it, and it holds no secret, so it is not made private as our own files are. */
+/* Others must read it, so it is not made private as our own files are. */
 bool request_file_write(const char *path, const ApprovalRecord *record, GError **error)
 {
     g_autofree char *json = json_dumps(record->json, JSON_INDENT(2) | JSON_ENSURE_ASCII);
@@ -50,9 +50,17 @@ static bool check_replaceable(const char *path, GError **error)
                        "%s exists, and is not an earlier request\nName another file.", path);
 }
 
-bool request_write(const Invocation *call, const RequestOptions *options, const json_t *steps,
-                   int64_t needed, GError **error)
+bool request_write(const Invocation *call, const RequestOptions *options, const json_t *described,
+                   GError **error)
 {
+    g_autoptr(json_t) steps = json_array(), disclosures = json_array();
+    int64_t needed = 0;
+    for (size_t i = 0; i < json_array_size(described); i++) {
+        const json_t *each = json_array_get(described, i);
+        json_array_append(steps, json_object_get(each, "step"));
+        json_array_append(disclosures, json_object_get(each, "disclosure"));
+        needed = MAX(needed, json_get_integer(each, "needed", 0));
+    }
     g_autoptr(Key) key =
         check_replaceable(options->path, error) ? cli_open_private_key(options->key, error) : NULL;
     if (!key)
@@ -66,9 +74,12 @@ bool request_write(const Invocation *call, const RequestOptions *options, const 
         return command_misused(
             call, error, "the policy lets a request last at most %" G_GINT64_FORMAT " seconds",
             longest / 1000);
-    const ApprovalDraft draft = { json_object_get(terms, "host"), steps,
-                                  json_get_string(terms, "requester"), options->reason,
-                                  options->valid_ms ? options->valid_ms : longest };
+    const ApprovalDraft draft = { json_object_get(terms, "host"),
+                                  steps,
+                                  json_get_string(terms, "requester"),
+                                  options->reason,
+                                  options->valid_ms ? options->valid_ms : longest,
+                                  disclosures };
     g_autoptr(ApprovalRecord) record = approval_record_new(&draft, key, error);
     if (!record || !request_file_write(options->path, record, error))
         return false;

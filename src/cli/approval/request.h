@@ -16,9 +16,10 @@ typedef struct {
     { "valid-for", 0, OPTION_DURATION, &(o).valid_ms, "TIME", "Have the request expire sooner" }
 // clang-format on
 
-/* Signs a request for `steps`, writes it and says what to do next. */
+/* Signs a request, writes it and says what to do next. `described` is an array of calls as the
+ * daemon describes them: {step, needed, disclosure}. */
 MUST_USE bool request_write(const Invocation *call, const RequestOptions *options,
-                            const json_t *steps, int64_t needed, GError **error);
+                            const json_t *described, GError **error);
 
 ApprovalRecord *request_file_read(const char *path, GError **error);
 MUST_USE bool request_file_write(const char *path, const ApprovalRecord *record, GError **error);

@@ -23,7 +23,31 @@ static void show_arguments(const json_t *arguments)
     }
 }
 
-static void show_step(size_t number, const json_t *step)
+static void show_in_full(const char *name, const json_t *value)
+{
+    g_autofree char *text = json_canonical(value);
+    print_line("     In full, %s: %s", name, text);
+}
+
+static void show_disclosure(const ApprovalRecord *record, const json_t *step)
+{
+    g_autoptr(json_t) disclosure = approval_record_disclosure(record, step);
+    if (!disclosure && json_get_string(step, "disclosure"))
+        print_line("   ! This file does NOT show its command or rules. Ask the requester why.");
+    json_object_del(disclosure, "salt");
+    const char *name, *key;
+    json_t *part, *value;
+    json_object_foreach (disclosure, name, part) {
+        if (!json_is_object(part))
+            show_in_full(name, part);
+        json_object_foreach (part, key, value) {
+            g_autofree char *path = g_strconcat(name, ".", key, NULL);
+            show_in_full(path, value);
+        }
+    }
+}
+
+static void show_step(const ApprovalRecord *record, size_t number, const json_t *step)
 {
     const char *name = json_get_string(step, "name"), *agent = json_get_string(step, "agent");
     const char *item = json_get_string(step, "item");
@@ -40,6 +64,7 @@ static void show_step(size_t number, const json_t *step)
         print_line("     The %s %s: %s", json_get_string(each, "kind"),
                    json_get_string(each, "name"), json_get_string(each, "identity"));
     show_arguments(json_object_get(step, "arguments"));
+    show_disclosure(record, step);
 }
 
 static void show_text(const ApprovalRecord *record, const char *requester_key, const json_t *keys)
@@ -59,7 +84,7 @@ static void show_text(const ApprovalRecord *record, const char *requester_key, c
         print_line("Approved   with the key %.16s", json_string_value(json_array_get(keys, i)));
     const json_t *steps = json_object_get(request, "steps");
     for (size_t i = 0; i < json_array_size(steps); i++)
-        show_step(i + 1, json_array_get(steps, i));
+        show_step(record, i + 1, json_array_get(steps, i));
 }
 
 void request_show(const ApprovalRecord *record, bool as_json)
@@ -72,6 +97,10 @@ void request_show(const ApprovalRecord *record, bool as_json)
     }
     g_autoptr(json_t) shown = json_pack("{ss ss sO}", "id", record->id, "requester_key",
                                         requester_key, "approver_keys", keys);
-    json_object_update(shown, record->request);
+    json_object_update_new(shown, json_deep_copy(record->request));
+    size_t i;
+    json_t *step;
+    json_array_foreach (json_object_get(shown, "steps"), i, step)
+        json_object_set_new(step, "disclosed", approval_record_disclosure(record, step));
     print_json(shown);
 }

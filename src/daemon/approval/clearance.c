@@ -9,6 +9,7 @@
 #include "http/api.h"
 
 #define MAX_REFUSED 128
+#define MAX_DISCLOSURE_SIZE (128 << 10)
 
 static Policy *current_policy(void *engine)
 {
@@ -51,16 +52,41 @@ static json_t *arguments_of(const Approvals *approvals, const Request *request)
     return detail_of_arguments(args, &(Concealer){ conceal, approvals->ledger });
 }
 
+/* What approvers must read and the log must not hold, or NULL. The step has only its digest. */
+static char *disclosure_of(const Approvals *approvals, const Request *request)
+{
+    const json_t *args = request->args;
+    g_autoptr(json_t) parts =
+        json_pack("{sO* sO* sO*}", "purpose", json_object_get(args, "purpose"), "command",
+                  json_object_get(json_object_get(args, "main"), "argv"), "rules",
+                  json_object_get(args, "rules"));
+    if (json_object_size(parts) == 0)
+        return NULL;
+    g_autofree char *text = json_canonical(parts);
+    g_autofree char *salt = ledger_conceal(approvals->ledger, text);
+    json_object_set_new(parts, "salt", json_string(salt + strlen(APPROVAL_CONCEALED_PREFIX)));
+    return json_canonical(parts);
+}
+
+/* One that is too long is left out, which its approvers are told. */
+static json_t *disclose(const Approvals *approvals, const Request *request)
+{
+    g_autofree char *text = disclosure_of(approvals, request);
+    return text && strlen(text) <= MAX_DISCLOSURE_SIZE ? json_string(text) : NULL;
+}
+
 static json_t *spell_step(const Approvals *approvals, const Step *step, const json_t *bound)
 {
     const Request *request = step->request;
     const Caller *caller = request->caller;
-    return json_pack("{ss++ ss ss ss? ss? ss? so so sO}", "route", step->route->method, " ",
+    g_autofree char *disclosure = disclosure_of(approvals, request);
+    g_autofree char *digest = disclosure ? digest_hex_of(disclosure, strlen(disclosure)) : NULL;
+    return json_pack("{ss++ ss ss ss? ss? ss? so so sO ss*}", "route", step->route->method, " ",
                      step->route->path, "action", step->route->action, "class",
                      route_class_name(step->class), "name", request->name, "item", request->item,
                      "agent", caller->kind == CALLER_AGENT ? caller->name : NULL, "arguments",
                      arguments_of(approvals, request), "bound", json_deep_copy(bound), "effects",
-                     step->effects);
+                     step->effects, "disclosure", digest);
 }
 
 static int64_t needed_for(const Policy *policy, const Step *step, bool *ret_waived)
@@ -89,14 +115,16 @@ json_t *approvals_describe(Approvals *approvals, const Route *route, const Reque
     g_autoptr(json_t) bound = needed ? step_identify(step, image_of_kit(request), error) : NULL;
     if (needed && !bound)
         return NULL;
-    return json_pack("{ss sI so*}", "class", route_class_name(step->class), "needed",
-                     (json_int_t)needed, "step", bound ? spell_step(approvals, step, bound) : NULL);
+    return json_pack("{ss sI so* so*}", "class", route_class_name(step->class), "needed",
+                     (json_int_t)needed, "step", bound ? spell_step(approvals, step, bound) : NULL,
+                     "disclosure", bound ? disclose(approvals, request) : NULL);
 }
 
 /* So that a person can ask for approval of a call that an agent or a Docker client made. */
-static char *remember_refusal(Approvals *approvals, const Caller *caller, const json_t *step,
+static char *remember_refusal(Approvals *approvals, const Request *request, const json_t *step,
                               int64_t needed)
 {
+    const Caller *caller = request->caller;
     g_autofree char *text = json_canonical(step);
     g_autofree char *owned = g_strconcat(caller->owner, " ", text, NULL);
     g_autofree char *digest = digest_hex_of(owned, strlen(owned));
@@ -110,9 +138,10 @@ static char *remember_refusal(Approvals *approvals, const Caller *caller, const 
             json_array_remove(refused, i);
     if (json_array_size(refused) >= MAX_REFUSED)
         json_array_remove(refused, 0);
-    json_array_append_new(refused,
-                          json_pack("{ss ss so sI}", "reference", reference, "owner", caller->owner,
-                                    "step", json_deep_copy(step), "needed", (json_int_t)needed));
+    json_array_append_new(refused, json_pack("{ss ss so sI so*}", "reference", reference, "owner",
+                                             caller->owner, "step", json_deep_copy(step), "needed",
+                                             (json_int_t)needed, "disclosure",
+                                             disclose(approvals, request)));
     return reference;
 }
 
@@ -141,7 +170,7 @@ static bool fail_unapproved(Approvals *approvals, const Policy *policy, const St
     int64_t needed = needed_for(policy, step, NULL);
     g_autoptr(json_t) spelled = spell_step(approvals, step, bound);
     g_autoptr(json_t) requester = json_pack("[s]", caller->email);
-    g_autofree char *reference = remember_refusal(approvals, caller, spelled, needed);
+    g_autofree char *reference = remember_refusal(approvals, step->request, spelled, needed);
     g_autofree char *why = name_gated_effects(policy, step);
     g_autofree char *missing = quorum_name_missing(policy, needed, requester);
     return fail(error, "approval.required",

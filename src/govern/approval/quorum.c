@@ -147,6 +147,8 @@ json_t *quorum_check(const Policy *policy, const ApprovalRecord *record, GError 
     }
     json_t *counted = json_copy(record->json);
     json_object_set(counted, "approvers", kept);
+    /* It goes into the log, which holds no command's arguments. */
+    json_object_del(counted, "disclosures");
     return json_pack("{ss sO sI so}", "requester", requester->email, "approvers", emails, "needed",
                      (json_int_t)needed, "record", counted);
 }

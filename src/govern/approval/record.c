@@ -8,11 +8,9 @@
 #define NONCE_SIZE 16
 
 static const Field record_fields[] = {
-    { "v", FIELD_INTEGER, true },
-    { "request", FIELD_STRING, true },
-    { "requester", FIELD_OBJECT, true },
-    { "approvers", FIELD_ARRAY, true },
-    { 0 },
+    { "v", FIELD_INTEGER, true },        { "request", FIELD_STRING, true },
+    { "requester", FIELD_OBJECT, true }, { "approvers", FIELD_ARRAY, true },
+    { "disclosures", FIELD_STRINGS },    { 0 },
 };
 static const Field signer_fields[] = {
     { "public_key", FIELD_STRING, true },
@@ -45,6 +43,7 @@ static const Field step_fields[] = {
     { "arguments", FIELD_OBJECT, true },
     { "bound", FIELD_ARRAY, true },
     { "effects", FIELD_ARRAY, true },
+    { "disclosure", FIELD_STRING },
     { 0 },
 };
 static const Field bound_fields[] = {
@@ -196,7 +195,20 @@ ApprovalRecord *approval_record_new(const ApprovalDraft *draft, const Key *key, 
         return NULL;
     g_autoptr(json_t) json = json_pack("{si ss so s[]}", "v", VERSION, "request", text, "requester",
                                        requester, "approvers");
+    if (json_array_size(draft->disclosures))
+        json_object_set_new(json, "disclosures", json_deep_copy(draft->disclosures));
     return approval_record_parse(json, error);
+}
+
+json_t *approval_record_disclosure(const ApprovalRecord *record, const json_t *step)
+{
+    g_auto(GStrv) texts = json_get_strings(record->json, "disclosures");
+    for (char **text = texts; *text; text++) {
+        g_autofree char *digest = digest_hex_of(*text, strlen(*text));
+        if (g_strcmp0(digest, json_get_string(step, "disclosure")) == 0)
+            return json_parse(*text, strlen(*text), NULL);
+    }
+    return NULL;
 }
 
 const char *approval_signer_key(const json_t *signer)

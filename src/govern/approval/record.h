@@ -24,6 +24,7 @@ typedef struct {
     const json_t *host, *steps; /* as the daemon described them */
     const char *requester, *reason;
     int64_t valid_ms;
+    const json_t *disclosures; /* of the steps: strings, or NULL */
 } ApprovalDraft;
 
 /* A new request, signed with the requester's key. */
@@ -33,6 +34,9 @@ ApprovalRecord *approval_record_new(const ApprovalDraft *draft, const Key *key, 
 ApprovalRecord *approval_record_parse(const json_t *json, GError **error);
 void approval_record_free(ApprovalRecord *record);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(ApprovalRecord, approval_record_free)
+
+/* The parsed text whose digest is the step's "disclosure", or NULL if the record lacks it. */
+json_t *approval_record_disclosure(const ApprovalRecord *record, const json_t *step);
 
 /* The ID of the key in a "requester", or in a member of "approvers". */
 const char *approval_signer_key(const json_t *signer);
