@@ -45,9 +45,20 @@ bool policy_check_kit(const Policy *policy, const char *kit, const char *signer,
     return !kit || !policy->require_signed_kits || policy_kit_signer(policy, signer) ||
            fail(error, "signature.required",
                 "the policy requires signed kits, and the %.80s kit has no valid signature by its "
-                "trust root or kit_signers\nHave one of them run `kosa8 kit sign`, and make the "
-                "sandbox from that.",
+                "trust root or kit_signers, or names another image\nHave one of them run `kosa8 "
+                "kit sign`, and make the sandbox from that, with no --image.",
                 kit);
+}
+
+bool policy_check_kit_image(const Policy *policy, const char *image, const char *signer,
+                            GError **error)
+{
+    return !signer || !policy->require_signed_kits || policy_kit_signer(policy, signer) ||
+           fail(error, "signature.required",
+                "the policy requires signed kits, and the image %.200s was not built under a "
+                "signature that it trusts\nRemove it with `kosa8 image rm`, and let a signed kit "
+                "build it again.",
+                image);
 }
 
 json_t *policy_describe(const Policy *policy)

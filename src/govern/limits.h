@@ -11,6 +11,9 @@ const Key *policy_kit_signer(const Policy *policy, const char *id);
 /* `kit` is a kit's name, or NULL for none. `signer` is the ID of a key that signed it, or NULL. */
 MUST_USE bool policy_check_kit(const Policy *policy, const char *kit, const char *signer,
                                GError **error);
+/* `signer` is NULL for an image that is no kit's, and empty for one that was built unsigned. */
+MUST_USE bool policy_check_kit_image(const Policy *policy, const char *image, const char *signer,
+                                     GError **error);
 
 /* {serial, sha256, root?, people: [{email, keys: their IDs}], policy} */
 json_t *policy_describe(const Policy *policy);

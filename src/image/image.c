@@ -12,6 +12,7 @@ Image *image_new(const Image *parts)
                       .files = parts->files ? chain_ref(parts->files) : NULL,
                       .disk_size = parts->disk_size,
                       .settings = json_deep_copy(parts->settings),
+                      .signer = g_strdup(parts->signer),
                       .config = layer_ref(parts->config),
                       .layers = parts->layers ? chain_ref(parts->layers) : NULL,
                       .parent = g_strdup(parts->parent) };
@@ -36,6 +37,7 @@ static void image_clear(void *data)
     layer_unref(image->root);
     g_clear_pointer(&image->files, chain_unref);
     json_decref(image->settings);
+    g_free(image->signer);
     layer_unref(image->config);
     g_clear_pointer(&image->layers, chain_unref);
     g_free(image->parent);
@@ -73,9 +75,9 @@ json_t *image_to_json(const Image *image)
         return json_pack("{si ss so ss* ss*}", "version", RECORD_VERSION, "config",
                          layer_digest(image->config), "layers", chain_to_json(image->layers),
                          "root", root, "parent", image->parent);
-    return json_pack("{si ss so sI so*}", "version", RECORD_VERSION, "root", root, "files",
+    return json_pack("{si ss so sI so* ss*}", "version", RECORD_VERSION, "root", root, "files",
                      chain_to_json(image->files), "disk", (json_int_t)image->disk_size, "settings",
-                     json_deep_copy(image->settings));
+                     json_deep_copy(image->settings), "signer", image->signer);
 }
 
 /* These may be more than a disk's chain can hold. */
@@ -105,6 +107,7 @@ Image *image_from_json(LayerStore *store, const json_t *record)
                                .files = files,
                                .disk_size = (uint64_t)json_get_integer(record, "disk", 0),
                                .settings = json_object_get(record, "settings"),
+                               .signer = (char *)json_get_string(record, "signer"),
                                .config = config,
                                .layers = layers,
                                .parent = (char *)json_get_string(record, "parent") });

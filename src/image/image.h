@@ -16,6 +16,7 @@ typedef struct {
     Chain *files; /* NULL but in a kit's image */
     uint64_t disk_size; /* of the disk that `files` describes */
     json_t *settings;   /* how to run a kit's image that began as an OCI one, or NULL */
+    char *signer;       /* the ID of the trusted key that signed its kit, or NULL */
     Layer *config;      /* NULL but in an OCI image, as are those below */
     Chain *layers;
     char *parent; /* the ID of the image that it was made from here, or NULL */

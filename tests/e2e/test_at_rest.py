@@ -56,6 +56,8 @@ def test_an_encrypted_sandbox_leaves_no_plain_text_and_wipes_its_keys(private_ko
     at_first = layers(kosa8)
     box = kosa8.create("--image", "busybox", "--encrypt")
     on_disk, in_memory = plant(box)
+    reply = kosa8.api("POST", f"/v1/sandboxes/{box}/commit", {"image": "copy"})[1]
+    assert reply["error"]["code"] == "encryption.denied"
     assert kosa8.json("checkpoint", box, "--seal")["encrypted"]
     assert not found(kosa8, in_memory)
     plain = b"".join(decrypt(kosa8, path) for path in layers(kosa8) - at_first)

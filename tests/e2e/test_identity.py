@@ -134,16 +134,41 @@ def test_nor_does_a_link_in_a_bind_mount(empty_kosa8, tmp_path):
     assert json.loads(reply)["error"]["code"] == "grant.denied"
 
 
-def test_people_share_a_daemon(private_kosa8, tmp_path):
-    server, keeper = private_kosa8, Keeper(tmp_path)
+def share(server):
+    """Returns its socket, and four users of it."""
     socket = Path(tempfile.mkdtemp()) / "kosa8.sock"
     socket.parent.chmod(0o755)
-    first, second, auditor, stranger = (AsUser(uid, socket) for uid in range(61001, 61005))
+    users = [AsUser(uid, socket) for uid in range(61001, 61005)]
     try:
-        refused(first, "daemon.unreachable", "ls")
+        refused(users[0], "daemon.unreachable", "ls")
     except OSError as error:
         pytest.skip(str(error))
     server("daemon", "start", "--listen", f"unix://{socket}")
+    return socket, users
+
+
+@pytest.mark.soak
+def test_nobody_builds_the_image_that_another_person_runs(private_kosa8, tmp_path):
+    socket, (first, second, *_) = share(private_kosa8)
+    people = [{"email": f"{uid}@example.test", "user": str(uid)} for uid in (first.uid, second.uid)]
+    Keeper(tmp_path).install(private_kosa8, people=people)
+    kit = socket.with_name("team.yaml")
+    kit.write_text("version: 1\nname: team\nimage: busybox\nbuild: {setup: ['hostname >/by']}\n")
+    kit.chmod(0o644)
+
+    def builder_seen_by(user):
+        cache = socket.with_name(f"cache-{user.uid}")
+        cache.mkdir(exist_ok=True)
+        cache.chmod(0o777)
+        run = ("run", "--rm", "--no-workspace", "--kit", kit, "--", "cat", "/by")
+        return user(*run, env={"KOSA8_CACHE": str(cache)}).stdout
+
+    assert builder_seen_by(first) == builder_seen_by(first) != builder_seen_by(second)
+
+
+def test_people_share_a_daemon(private_kosa8, tmp_path):
+    server, keeper = private_kosa8, Keeper(tmp_path)
+    socket, (first, second, auditor, stranger) = share(server)
     refused(first, "daemon.denied", "ls")
     people = [
         {"email": "first@example.test", "user": "61001"},

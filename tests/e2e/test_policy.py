@@ -184,8 +184,27 @@ def test_the_daemon_requires_signed_kits(private_kosa8, keeper, tmp_path):
     proof = {"text": kit.read_text(), "signature": json.loads(Path(f"{kit}.sig").read_text())}
     status, reply = kosa8.api("POST", "/v1/sandboxes", {"kit": "other", "kit_proof": proof})
     assert (status, reply["error"]["code"]) == (403, "signature.required")
+    refused(kosa8, "signature.required", "create", "--kit", kit, "--image", "base")
     kit.write_text(kit.read_text() + "build: {setup: [id]}\n")
     refused(kosa8, "signature.required", "kit", "build", kit)
 
     keeper.install(kosa8, require_signed_kits=True)
     refused(kosa8, "signature.required", "start", box)
+
+
+@pytest.mark.soak
+def test_an_unsigned_kits_image_does_not_run_by_its_name(private_kosa8, keeper, tmp_path):
+    kosa8, kit = private_kosa8, tmp_path / "team.yaml"
+    kosa8.env["KOSA8_CACHE"] = str(tmp_path / "cache")
+    kit.write_text("version: 1\nname: team\nimage: busybox\nbuild: {setup: [id]}\n")
+    image = kosa8("kit", "build", kit).stdout.strip()
+    older = kosa8.create("--image", image)
+
+    keeper.install(kosa8, require_signed_kits=True)
+    kosa8("kit", "sign", kit, "--key", keeper.root)
+    for command in (("start", older), ("create", "--image", image), ("create", "--kit", kit)):
+        assert image in refused(kosa8, "signature.required", *command)
+    kosa8("image", "rm", image)
+    kosa8.create("--kit", kit)
+    kosa8("daemon", "stop")
+    kosa8.create("--image", image)

@@ -19,6 +19,8 @@ static bool check_policy(Engine *engine, const json_t *profile, const json_t *ne
     return policy_check_egress(policy, network, error) &&
            policy_check_kit(policy, json_get_string(profile, "kit"),
                             json_get_string(profile, "kit_signer"), error) &&
+           policy_check_kit_image(policy, json_get_string(profile, "image"),
+                                  json_get_string(profile, "image_signer"), error) &&
            classification_check_listed(engine, json_get_string(profile, "classification"), error);
 }
 
@@ -94,6 +96,15 @@ json_t *conformity_default_network(Engine *engine)
                : NULL;
 }
 
+/* A signature must not vouch for an image that the kit never named. */
+static bool is_image_of(const Kit *kit, const char *image)
+{
+    const char *base = json_get_string(kit_document(kit), "image");
+    g_autofree char *built = g_strdup_printf("kit-%s-", kit_name(kit));
+    return g_str_equal(image, base ? base : KIT_DEFAULT_IMAGE) ||
+           (json_object_get(kit_document(kit), "build") && g_str_has_prefix(image, built));
+}
+
 void conformity_note_kit(Engine *engine, json_t *profile, const json_t *args)
 {
     const char *name = json_get_string(args, "kit");
@@ -111,6 +122,7 @@ void conformity_note_kit(Engine *engine, json_t *profile, const json_t *args)
         return;
     g_autoptr(Kit) kit = kit_parse("kit", text, NULL);
     if (kit && g_str_equal(kit_name(kit), name) &&
+        is_image_of(kit, json_get_string(profile, "image")) &&
         g_strcmp0(kit_digest(kit), json_get_string(args, "kit_digest")) == 0)
         json_object_set_new(profile, "kit_signer", json_string(key_id(signer)));
 }

@@ -4,6 +4,7 @@
 
 #include "crypto/digest.h"
 #include "govern/approval/pin.h"
+#include "govern/caller.h"
 #include "sandbox/core/state.h"
 
 /* Takes `json`. */
@@ -45,9 +46,27 @@ char *identify_snapshot(Engine *engine, const char *name, GError **error)
     return snapshot ? snapshot_digest(snapshot) : NULL;
 }
 
+char *image_own_name(const char *name)
+{
+    const Caller *caller = caller_current();
+    if (!caller || !caller_is_tenant(caller))
+        return g_strdup(name);
+    g_autofree char *person = digest_hex_of(caller->owner, strcspn(caller->owner, "/"));
+    return g_strdup_printf("%s/of-%.24s", name, person);
+}
+
+Image *image_find(Engine *engine, const char *name, GError **error)
+{
+    g_autofree char *own_name = image_own_name(name);
+    g_autoptr(Image) own =
+        g_str_equal(own_name, name) ? NULL : images_find(engine->images, own_name, NULL);
+    /* Anyone could pull an image of that name, but only a commit gives one files. */
+    return own && own->files ? g_steal_pointer(&own) : images_find(engine->images, name, error);
+}
+
 char *identify_image(Engine *engine, const char *name, GError **error)
 {
-    g_autoptr(Image) image = images_find(engine->images, name, error);
+    g_autoptr(Image) image = image_find(engine, name, error);
     return image ? g_strdup(image->id) : NULL;
 }
 

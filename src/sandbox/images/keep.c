@@ -2,6 +2,7 @@
 #include "sandbox/images/keep.h"
 
 #include "image/reference.h"
+#include "sandbox/identity.h"
 
 const Field image_step_fields[] = {
     { "tag", FIELD_STRING },     { "config", FIELD_OBJECT }, { "created_by", FIELD_STRING },
@@ -35,7 +36,7 @@ Image *image_find_oci(Engine *engine, const char *name, GError **error)
 Image *image_find_flattened(Engine *engine, const char *name, GError **error)
 {
     Work work = engine_work(engine);
-    g_autoptr(Image) image = images_find(engine->images, name, error);
+    g_autoptr(Image) image = image_find(engine, name, error);
     return image ? compose_with_root(engine->images, &work, image, error) : NULL;
 }
 
@@ -75,7 +76,7 @@ json_t *image_list(Engine *engine, const char *name, const json_t *args, GError 
 
 json_t *image_inspect(Engine *engine, const char *name, const json_t *args, GError **error)
 {
-    g_autoptr(Image) image = images_find(engine->images, name, error);
+    g_autoptr(Image) image = image_find(engine, name, error);
     return image ? images_inspect(engine->images, image, error) : NULL;
 }
 

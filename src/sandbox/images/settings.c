@@ -7,6 +7,9 @@
 bool settings_adopt(json_t *profile, const Image *image, GError **error)
 {
     json_object_set_new(profile, "image_id", json_string(image->id));
+    if (image->files)
+        json_object_set_new(profile, "image_signer",
+                            json_string(image->signer ? image->signer : ""));
     if (!image->config && !image->settings)
         return true;
     g_autoptr(json_t) config = image_config(image, error);
@@ -18,7 +21,7 @@ bool settings_adopt(json_t *profile, const Image *image, GError **error)
 
 void settings_inherit(json_t *profile, const json_t *from)
 {
-    static const char *const keys[] = { "image_id", "image_config" };
+    static const char *const keys[] = { "image_id", "image_config", "image_signer" };
     for (size_t i = 0; i < G_N_ELEMENTS(keys); i++) {
         json_object_del(profile, keys[i]);
         json_object_set_new(profile, keys[i], json_deep_copy(json_object_get(from, keys[i])));

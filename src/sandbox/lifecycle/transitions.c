@@ -1,5 +1,6 @@
 /* Stop, start, suspend, resume, remove and commit. Asking for the state it is in does nothing. */
 #include "sandbox/core/at_rest.h"
+#include "sandbox/identity.h"
 #include "sandbox/lifecycle/power.h"
 #include "sandbox/operations.h"
 
@@ -77,11 +78,20 @@ json_t *sandbox_commit(Engine *engine, const char *name, const json_t *args, GEr
     static const Field fields[] = { { "image", FIELD_STRING, true }, { 0 } };
     g_autoptr(HeldSandbox) sandbox = sandbox_hold_for(engine, name, args, fields, error);
     const char *image_name = json_get_string(args, "image");
-    if (!sandbox || !images_check_new_name(image_name, error))
+    g_autofree char *kept_as = sandbox ? image_own_name(image_name) : NULL;
+    if (!sandbox || !images_check_new_name(image_name, error) ||
+        !images_check_new_name(kept_as, error))
         return NULL;
     if (json_get_string(sandbox->record->profile, "classification"))
         return fail_null(error, "classification.denied",
                          "an image would lose the classification of %s\nMake a snapshot instead.",
+                         name);
+    /* A policy may encrypt even a kit's builder, which holds nothing private. */
+    if (at_rest_encrypts(sandbox->record->profile) &&
+        !json_get_string(sandbox->record->profile, "kit"))
+        return fail_null(error, "encryption.denied",
+                         "%s is encrypted, and an image would outlast its wiping\n"
+                         "Make a snapshot instead.",
                          name);
     if (!power_stop(sandbox, error))
         return NULL;
@@ -96,8 +106,9 @@ json_t *sandbox_commit(Engine *engine, const char *name, const json_t *args, GEr
     Image image = { .root = record->image,
                     .files = short_files,
                     .disk_size = record->shape.disk,
-                    .settings = json_object_get(record->profile, "image_config") };
-    return short_files && images_add(engine->images, image_name, &image, error)
+                    .settings = json_object_get(record->profile, "image_config"),
+                    .signer = (char *)json_get_string(record->profile, "kit_signer") };
+    return short_files && images_add(engine->images, kept_as, &image, error)
                ? json_pack("{ss}", "image", image_name)
                : NULL;
 }
