@@ -19,6 +19,14 @@ Caller caller_agent(const Caller *person, const char *name, const char *lineage)
     return agent;
 }
 
+Caller caller_inside(const Caller *person, const char *name, const char *id, const char *lineage)
+{
+    g_autofree char *mark = g_strconcat(CALLER_INSIDER_PREFIX, id, NULL);
+    Caller agent = caller_agent(person, mark, lineage);
+    g_snprintf(agent.name, sizeof agent.name, CALLER_INSIDER_PREFIX "%s", name);
+    return agent;
+}
+
 Caller caller_of_owner(const char *owner)
 {
     g_auto(GStrv) parts = g_strsplit(owner && *owner ? owner : "/", "/", 2);

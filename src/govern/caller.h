@@ -8,6 +8,8 @@
 #define CALLER_NAME_CAPACITY 256
 #define CALLER_OWNER_CAPACITY (2 * CALLER_NAME_CAPACITY)
 #define TOKEN_ID_LENGTH 12
+/* Starts the name of the agent inside a sandbox. No other agent's name holds a colon. */
+#define CALLER_INSIDER_PREFIX "sandbox:"
 
 typedef enum {
     CALLER_PERSON,
@@ -34,6 +36,9 @@ typedef struct {
 Caller caller_of_owner(const char *owner);
 /* An agent of `person`, with no token. With a NULL `lineage` it has one of its own. */
 Caller caller_agent(const Caller *person, const char *name, const char *lineage);
+/* The agent inside one of that person's sandboxes. Its mark holds the sandbox's ID, so what is its
+ * own never passes to the next sandbox of that name. */
+Caller caller_inside(const Caller *person, const char *name, const char *id, const char *lineage);
 
 /* "human" or "agent", as the audit log says it. */
 const char *caller_actor_kind(const Caller *caller);

@@ -29,6 +29,11 @@ long double condition_number(const json_t *value)
     return json_is_integer(value) ? (long double)json_integer_value(value) : json_real_value(value);
 }
 
+bool condition_is_rounded(const json_t *value)
+{
+    return json_is_real(value) && ABS(json_real_value(value)) >= 0x1p53;
+}
+
 bool condition_same_type(const json_t *a, const json_t *b)
 {
     return json_typeof(a) == json_typeof(b) || (json_is_number(a) && json_is_number(b)) ||
@@ -37,7 +42,7 @@ bool condition_same_type(const json_t *a, const json_t *b)
 
 static Truth test_equals(Trial *trial, const json_t *wanted, const json_t *value)
 {
-    if (!condition_same_type(wanted, value))
+    if (!condition_same_type(wanted, value) || condition_is_rounded(value))
         return TRUTH_UNKNOWN;
     if (json_is_number(wanted))
         return truth_of(condition_number(wanted) == condition_number(value));

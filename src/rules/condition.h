@@ -20,4 +20,7 @@ bool conditions_compare_as(const Conditions *conditions, const char *pointer, co
 
 /* Exact for every integer too. */
 long double condition_number(const json_t *value);
+/* Whether it was written like 1234567890123456789.0, whose last digits we lose and a server keeps.
+ */
+bool condition_is_rounded(const json_t *value);
 bool condition_same_type(const json_t *a, const json_t *b);

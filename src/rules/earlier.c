@@ -18,7 +18,7 @@ typedef struct {
  * which a server might find one of them. */
 static json_t *spell(const json_t *value)
 {
-    if (json_is_number(value))
+    if (json_is_number(value) && !condition_is_rounded(value))
         return json_sprintf("%.21Lg", condition_number(value) + 0.0L);
     if (json_is_boolean(value))
         return json_string(json_is_true(value) ? "true" : "false");

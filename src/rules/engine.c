@@ -132,6 +132,8 @@ static bool take_turn(RuleEngine *engine, const RuleQuestion *question,
                         deadline_in(INDEXING_TURN_MS) };
     *ret = judge(&inquiry, panels);
     *ret_paused = inquiry.paused;
+    if (ret->effect == EFFECT_ALLOW && question->asks)
+        *ret = decided(EFFECT_ASK, question->asks, LAYER_POLICY);
     if (ret->effect == EFFECT_ASK && question->approved)
         ret->effect = EFFECT_ALLOW;
     if (ret->effect == EFFECT_ALLOW && !inquiry.paused)
@@ -158,6 +160,20 @@ bool rule_engine_decide(RuleEngine *engine, const RuleQuestion *question, RuleDe
     return sound;
 }
 
+bool rule_fail_denied(const RuleCall *call, const RuleDecision *decision, GError **error)
+{
+    const char *tool = rule_call_reading(call, decision->layer)->tool;
+    bool policy = decision->layer == LAYER_POLICY;
+    const char *whose = policy ? "policy's " : "";
+    if (!g_str_equal(decision->rule, RULE_DEFAULT))
+        return fail(error, "rules.denied", "%s is denied by the %srule '%s'", tool, whose,
+                    decision->rule);
+    return fail(error, "rules.denied",
+                "%s is denied by the %srule '" RULE_DEFAULT "': no rule allows this call\n"
+                "If it is wanted, ask a person to allow it in %s.",
+                tool, whose, policy ? "the policy's `rules`" : "the file that --rules named");
+}
+
 bool rule_engine_report(RuleEngine *engine, const char *caller_id, int64_t entry,
                         RuleOutcome outcome, GError **error)
 {
@@ -181,4 +197,13 @@ json_t *rule_engine_history(RuleEngine *engine, const char *lineage, int64_t bef
     history_begin(engine->history);
     g_autoptr(json_t) calls = history_list(engine->history, lineage, before, limit);
     return history_end(engine->history, error) ? g_steal_pointer(&calls) : NULL;
+}
+
+bool rule_engine_erase(RuleEngine *engine, const char *lineage, bool may, bool *ret_kept,
+                       GError **error)
+{
+    LOCK_SCOPE(&engine->lock);
+    history_begin(engine->history);
+    *ret_kept = history_erase(engine->history, lineage, may);
+    return history_end(engine->history, error) && history_empty_journal(engine->history, error);
 }

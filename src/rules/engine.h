@@ -51,12 +51,16 @@ typedef struct {
     Permits *permits; /* optional */
     bool approved;    /* a person has approved this call, so an ask is an allow; a deny stands */
     int64_t time;     /* microseconds since 1970, or 0 for now */
+    const char *asks; /* optional: a rule of the policy's, outside `layers`, that holds this call */
 } RuleQuestion;
 
 /* Decides and, if it allows, durably records the call as pending, in one step. An ask records
  * nothing: once it is approved, decide again. With no rules at all, it denies. */
 MUST_USE bool rule_engine_decide(RuleEngine *engine, const RuleQuestion *question,
                                  RuleDecision *ret, GError **error);
+
+/* Fails with "rules.denied", in words for the agent. */
+bool rule_fail_denied(const RuleCall *call, const RuleDecision *decision, GError **error);
 
 typedef enum {
     OUTCOME_PENDING,
@@ -77,6 +81,12 @@ RuleOutcome rule_outcome_of_status(unsigned status);
  * [{entry, time, sandbox, tool, arguments, rule, outcome}]. */
 json_t *rule_engine_history(RuleEngine *engine, const char *lineage, int64_t before, unsigned limit,
                             GError **error);
+
+/* Overwrites and removes a lineage's calls, if `may`, unless a rule with `history: host` has read
+ * this history or an agent outside any sandbox made one of them. *ret_kept says whether any stay.
+ */
+MUST_USE bool rule_engine_erase(RuleEngine *engine, const char *lineage, bool may, bool *ret_kept,
+                                GError **error);
 
 /* "deny", "ask", "allow"; "pending", "succeeded" and so on. */
 const char *rule_effect_word(RuleEffect effect);

@@ -16,7 +16,7 @@ struct History {
 };
 
 static const char settings[] = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
-                               "PRAGMA cache_size = -32768; PRAGMA secure_delete = FAST";
+                               "PRAGMA cache_size = -32768; PRAGMA secure_delete = ON";
 
 static const char schema[] =
     "CREATE TABLE calls (entry INTEGER PRIMARY KEY, time INTEGER NOT NULL,"
@@ -110,15 +110,27 @@ void history_begin(History *history)
     run(history, query(history, "BEGIN IMMEDIATE", ""));
 }
 
+static bool take_failure(History *history, GError **error)
+{
+    if (!history->failure)
+        return true;
+    g_propagate_error(error, g_steal_pointer(&history->failure));
+    return false;
+}
+
 bool history_end(History *history, GError **error)
 {
     run(history, query(history, "COMMIT", ""));
     if (!sqlite3_get_autocommit(history->db))
         sqlite3_exec(history->db, "ROLLBACK", NULL, NULL, NULL);
-    if (!history->failure)
-        return true;
-    g_propagate_error(error, g_steal_pointer(&history->failure));
-    return false;
+    return take_failure(history, error);
+}
+
+bool history_empty_journal(History *history, GError **error)
+{
+    check(history,
+          sqlite3_wal_checkpoint_v2(history->db, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL));
+    return take_failure(history, error);
 }
 
 static void migrate(History *history)
@@ -224,6 +236,33 @@ json_t *history_list(History *history, const char *lineage, int64_t before, unsi
                       "outcome", rule_outcome_word(outcome_at(rows, 6))));
     }
     return calls;
+}
+
+static bool exists(History *history, const char *sql, const char *lineage)
+{
+    g_autoptr(Rows) rows = query(history, sql, "s", lineage);
+    return next(history, rows);
+}
+
+/* A view's name ends in a slash and its lineage, and has no slash if it is the whole host's. */
+#define VIEWS_OF_LINEAGE "FROM views WHERE substr(name, instr(name, '/') + 1) = ?1"
+
+bool history_erase(History *history, const char *lineage, bool may)
+{
+    static const char *const steps[] = {
+        "DELETE FROM marks WHERE view IN (SELECT view " VIEWS_OF_LINEAGE ")",
+        "DELETE " VIEWS_OF_LINEAGE,
+        "DELETE FROM calls WHERE lineage = ?",
+        "DELETE FROM lineages WHERE lineage = ?",
+    };
+    if (!may || exists(history,
+                       "SELECT 1 FROM views WHERE instr(name, '/') = 0"
+                       " UNION ALL SELECT 1 FROM calls WHERE lineage = ?1 AND caller = ?1",
+                       lineage))
+        return exists(history, "SELECT 1 FROM calls WHERE lineage = ?", lineage);
+    for (size_t i = 0; i < G_N_ELEMENTS(steps); i++)
+        run(history, query(history, steps[i], "s", lineage));
+    return false;
 }
 
 HistoryView history_view(History *history, const char *identity, const char *lineage,

@@ -26,6 +26,10 @@ int64_t history_add(History *history, const RuleCaller *caller, const RuleReadin
                     const char *rule, int64_t time, int64_t *ret_count);
 void history_settle(History *history, const char *caller_id, int64_t entry, RuleOutcome outcome);
 json_t *history_list(History *history, const char *lineage, int64_t before, unsigned limit);
+/* As rule_engine_erase(). Returns whether any of its calls stay. */
+bool history_erase(History *history, const char *lineage, bool may);
+/* After history_end(). What was erased can be read in the write-ahead log until then. */
+MUST_USE bool history_empty_journal(History *history, GError **error);
 
 typedef struct {
     int64_t id, seen;    /* every call up to the entry `seen` has been considered */

@@ -46,7 +46,13 @@ static void check_names(Lint *lint, const Rule *rule, const Selector *selector)
     for (char **tool = selector->tools; *tool; tool++) {
         if (strchr(*tool, '*'))
             continue;
-        if (known[0] && !strstr(*tool, "__") && !g_strv_contains(known, *tool))
+        bool stray = !strstr(*tool, "__") && !g_strv_contains(known, *tool);
+        if (stray && !known[0])
+            warn(lint,
+                 "rule '%s' names '%s', which no call has: an MCP tool is SERVER__%s, or kosa8__%s "
+                 "if native, and an HTTP one is named in 'tools'",
+                 rule->id, *tool, *tool, *tool);
+        else if (stray)
             warn(lint,
                  "rule '%s' names '%s', which is neither in 'tools' nor a SERVER__TOOL; did "
                  "you mean '%s'?",

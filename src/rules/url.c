@@ -8,6 +8,8 @@
 #define IPV6_SIZE 16
 #define MAX_IPV4_PARTS 4
 #define MAX_PORT 65535
+/* GLib lowers it to a plain i. A browser keeps the dot, and so goes to another host. */
+#define DOTTED_CAPITAL_I 0x130
 
 typedef enum {
     HOST_UNREADABLE,
@@ -124,7 +126,10 @@ static HostKind read_name(const char *text, Host *host)
         return HOST_UNREADABLE;
     g_autoptr(GString) name = g_string_new(NULL);
     for (const char *at = normal; *at; at = g_utf8_next_char(at)) {
-        gunichar c = g_unichar_tolower(g_utf8_get_char(at));
+        gunichar c = g_utf8_get_char(at);
+        if (c == DOTTED_CAPITAL_I)
+            return HOST_UNREADABLE;
+        c = g_unichar_tolower(c);
         c = c == 0x3002 ? '.' : c; /* the ideographic full stop */
         if (!survives_mapping(c))
             return HOST_UNREADABLE;

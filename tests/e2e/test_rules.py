@@ -69,6 +69,12 @@ def test_two_arrive_under_all_the_rules_and_time_travel_adds_none(private_kosa8,
     assert server.isolations == ["a", "c"]
     assert files_containing(kosa8.home / "rules", TOKEN) == []
 
+    kosa8("snapshot", "create", sandbox, "last")
+    assert "calls stay in the history" in kosa8("rm", "-f", "--wipe", sandbox).stderr
+    assert files_containing(kosa8.home / "rules", "machine_id")
+    assert not kosa8.json("snapshot", "rm", "--wipe", "last")["history_kept"]
+    assert files_containing(kosa8.home / "rules", "machine_id") == []
+
 
 def test_none_arrives_when_the_engine_fails(private_kosa8, internet):
     kosa8, server = private_kosa8, serve_machines(internet)
@@ -155,8 +161,11 @@ def test_an_ask_waits_for_a_person_and_then_passes_once(kosa8, new_sandbox, inte
     assert call(sandbox, "isolate", "a") == "sure"
     (held,) = kosa8.json("mcp", "approve")["calls"]
     kosa8("mcp", "approve", held["id"], "-y")
+    assert held["owner"] == f"/sandbox:{sandbox.inspect()['id']}"
     assert [call(sandbox, "isolate", machine) for machine in "caa"] == ["sure", 200, "sure"]
     assert server.isolations == ["a"]
+    (released,) = kosa8("audit", "log", "--json", "--action", "rules.release").stdout.splitlines()
+    assert json.loads(released)["detail"]["rule"] == "sure"
 
 
 @pytest.mark.soak
@@ -194,6 +203,21 @@ def test_an_agent_keeps_its_lineage_and_cannot_choose_rules(kosa8):
         assert "only-once" in agent("rules", "show", first).stdout
     finally:
         kosa8("rm", "-f", first, second)
+
+
+def test_an_agents_rules_bind_the_sandboxes_that_it_makes(kosa8, internet):
+    server = internet.http(EDR)
+    kosa8("mcp", "serve", "--agent", "bound", "--rules", EXAMPLE / "rules.yaml", input="")
+    token = kosa8("token", "new", "bound", "--egress-allow", EDR).stdout.strip()
+    sandbox = Kosa8(kosa8.home, {"KOSA8_TOKEN": token}).create(
+        "--image", "busybox", "--egress-allow", EDR
+    )
+    try:
+        sandbox.exec("wget", "-qO-", f"{server.url}/machines/a")
+        assert "403" in sandbox.exec("wget", "-qO-", f"{server.url}/machines/d", check=1).stderr
+        assert [request.path for request in server.requests] == ["/machines/a"]
+    finally:
+        kosa8("rm", "-f", sandbox)
 
 
 @pytest.mark.soak

@@ -19,6 +19,8 @@ static const struct {
     { "equals: b", "{'x': 'a', 'X': 'b'}", UNKNOWN },
     { "equals: 7", "{'x': 7.0}", YES },
     { "equals: 7", "{'x': '7'}", UNKNOWN },
+    { "equals: 1234567890123456789", "{'x': 1234567890123456788}", NO },
+    { "equals: 1234567890123456789", "{'x': 1234567890123456789.0}", UNKNOWN },
     { "equals: '7'", "{'x': '7'}", YES },
     { "equals: null", "{'x': null}", YES },
     { "equals: true", "{'x': false}", NO },
@@ -72,6 +74,8 @@ static const struct {
     { "url: public", "{'x': 'https://example.test/'}", YES },
     { "url_host: ['*.example.test']", "{'x': 'https://A.example.test./'}", YES },
     { "url_host: [example.test]", "{'x': 'https://example.test@other.test/'}", NO },
+    { "url_host: [git.test]", "{'x': 'https://g\\u0130t.test/'}", UNKNOWN },
+    { "url_host: [git.test]", "{'x': 'https://gI\\u0307t.test/'}", UNKNOWN },
     { "url_host: [192.0.2.1]", "{'x': 'http://0xc0.0.513/'}", YES },
     { "url_host: [example.test]", "{'x': 'ftp://example.test/'}", UNKNOWN },
 };
@@ -262,6 +266,11 @@ static void test_warnings(void)
         g_test_message("%s", all);
         g_assert_nonnull(strstr(all, cases[i][1]));
     }
+
+    g_autoptr(RuleSet) bare =
+        rules_of("rules: [{id: a, effect: allow, tool: '*'}, {id: b, effect: deny, tool: exec}]");
+    g_autoptr(json_t) warnings = rule_set_lint(bare);
+    g_assert_nonnull(strstr(json_string_value(json_array_get(warnings, 0)), "kosa8__exec"));
 }
 
 int main(int argc, char **argv)

@@ -2,7 +2,9 @@
 #include <sqlite3.h>
 
 #include "base/file.h"
+#include "govern/caller.h"
 #include "rules_support.h"
+#include "sandbox/rules.h"
 
 #define SECOND INT64_C(1000000)
 #define ALL "rules:\n- {id: all, effect: allow, tool: '*'}\n"
@@ -82,6 +84,7 @@ static void test_only_once(void)
     DENIED("act", "{'id': '7'}");
     DENIED("act", "{'id': 7.0}");
     DENIED("act", "{'id': [7]}");
+    DENIED("act", "{'id': 1234567890123456789.0}");
     DENIED("act", "{}");
     report(&w, pending, OUTCOME_UNSENT);
     ALLOWED("act", "{'id': 7}");
@@ -264,6 +267,64 @@ static void test_race(void)
     g_assert_cmpuint(won, ==, 200);
 }
 
+static void test_a_held_call_is_not_history(void)
+{
+    g_auto(World) w = world_of(ALL DENY("unless_earlier: {tool: read}"), NULL);
+    RuleQuestion held = { &w.layers, &w.caller, .asks = "outside" };
+    RuleDecision decision = decide(w.engine, held, "read", "{}");
+    g_assert_true(decision.effect == EFFECT_ASK && g_str_equal(decision.rule, "outside"));
+    DENIED("act", "{}");
+    held.approved = true;
+    g_assert_cmpint(decide(w.engine, held, "act", "{}").effect, ==, EFFECT_DENY);
+    g_assert_cmpint(decide(w.engine, held, "read", "{}").effect, ==, EFFECT_ALLOW);
+    ALLOWED("act", "{}");
+}
+
+static bool stays_after_erasing(World *world, const char *lineage, bool may)
+{
+    bool kept;
+    g_assert_true(rule_engine_erase(world->engine, lineage, may, &kept, NULL));
+    return kept;
+}
+
+static void test_erasing(void)
+{
+    g_auto(World) w = world_of(ALL ONCE, NULL);
+    const RuleCaller callers[] = { { "other", "second", "name" },
+                                   { "agent", "agent", "name" },
+                                   w.caller };
+    for (size_t i = 0; i < G_N_ELEMENTS(callers); i++) {
+        w.caller = callers[i];
+        ALLOWED("act", "{'id': 1}");
+        DENIED("act", "{'id': 1}");
+    }
+    g_assert_true(stays_after_erasing(&w, "lineage", false));
+    g_assert_true(stays_after_erasing(&w, "agent", true));
+    g_assert_false(stays_after_erasing(&w, "lineage", true));
+    ALLOWED("act", "{'id': 1}");
+    for (size_t i = 0; i < G_N_ELEMENTS(callers); i++) {
+        w.caller = callers[i];
+        DENIED("act", "{'id': 1}");
+    }
+
+    revise(&w, LAYER_OWN, "history: host\n" ALL ONCE);
+    ALLOWED("act", "{'id': 2}");
+    g_assert_true(stays_after_erasing(&w, "lineage", true));
+}
+
+static void test_a_tenant_cannot_read_everyones_history(void)
+{
+    g_autoptr(RuleSet) everyones = rules_of("history: host\n" ALL ONCE);
+    g_autoptr(RuleSet) own = rules_of(ALL ONCE);
+    Caller keeper = caller_of_owner(NULL), tenant = caller_of_owner("tenant@example.test");
+    caller_set_current(&keeper);
+    g_assert_true(rules_check_own(rule_set_document(everyones), NULL));
+    caller_set_current(&tenant);
+    g_assert_true(rules_check_own(rule_set_document(own), NULL));
+    g_assert_false(rules_check_own(rule_set_document(everyones), NULL));
+    caller_set_current(NULL);
+}
+
 static void run_sql(const char *path, const char *sql)
 {
     sqlite3 *db;
@@ -315,6 +376,10 @@ int main(int argc, char **argv)
     g_test_add_func("/rules/policy-is-only-narrowed", test_policy_is_only_narrowed);
     g_test_add_func("/rules/against-a-model", test_against_a_model);
     g_test_add_func("/rules/race", test_race);
+    g_test_add_func("/rules/a-held-call-is-not-history", test_a_held_call_is_not_history);
+    g_test_add_func("/rules/erasing", test_erasing);
+    g_test_add_func("/rules/a-tenant-cannot-read-everyones-history",
+                    test_a_tenant_cannot_read_everyones_history);
     g_test_add_func("/rules/stored-history", test_stored_history);
     return g_test_run();
 }

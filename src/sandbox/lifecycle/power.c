@@ -309,5 +309,6 @@ bool power_wipe(HeldSandbox *sandbox, json_t *result, GError **error)
     bool taken = shredder_take(shredder, sandbox->record->disk->folder, id, error) &&
                  shredder_take(shredder, sandbox->folder, id, error);
     finish_removal(sandbox);
-    return taken && wipe_finish(engine, layers, id, result, error);
+    return taken && rules_wipe_history(engine, sandbox->record->profile, result, error) &&
+           wipe_finish(engine, layers, id, result, error);
 }

@@ -5,6 +5,7 @@
 #include "crypto/hex.h"
 #include "crypto/random.h"
 #include "egress/tally.h"
+#include "govern/caller.h"
 #include "rules/held.h"
 #include "rules/line.h"
 
@@ -76,15 +77,14 @@ static json_t *judge(const Terms *terms, RuleQuestion question, const char *host
 
     const RuleReading *reading = rule_call_reading(question.call, decision.layer);
     if (decision.effect == EFFECT_DENY) {
-        fail(&error, "rules.denied", "%s is denied by the %srule '%s'%s", reading->tool,
-             decision.layer == LAYER_POLICY ? "policy's " : "", decision.rule,
-             g_str_equal(decision.rule, RULE_DEFAULT) ? ": no rule allows this call" : "");
+        rule_fail_denied(question.call, &decision, &error);
         return refusal_of(decision.rule, error);
     }
-    g_autofree char *agent = g_strconcat("sandbox:", json_get_string(terms->who, "name"), NULL);
-    const char *owner = json_get_string(terms->who, "owner");
-    HeldCall held = { agent,         owner ? owner : "", host,
-                      reading->tool, decision.rule,      reading->arguments };
+    Caller person = caller_of_owner(json_get_string(terms->who, "owner"));
+    Caller insider = caller_inside(&person, json_get_string(terms->who, "name"),
+                                   json_get_string(terms->who, "id"), NULL);
+    HeldCall held = { insider.name,  insider.owner, host,
+                      reading->tool, decision.rule, reading->arguments };
     question.approved = held_spend(&held);
     if (question.approved)
         return judge(terms, question, host);

@@ -5,8 +5,6 @@
 #include "sandbox/rules.h"
 #include "sandbox/rules/desk.h"
 
-#define IN_SANDBOX "sandbox:"
-
 /* Compiles `document`, unless `known` is that one. A NULL document gives NULL. */
 static bool compile(const json_t *document, RuleSet *known, RuleSet **ret, GError **error)
 {
@@ -67,6 +65,17 @@ static Terms *terms_around(Engine *engine, const char *name, GError **error)
     return terms;
 }
 
+bool rules_read_agent(Engine *engine, const char *owner, json_t **ret, GError **error)
+{
+    g_autoptr(json_t) agents = store_list(engine->depot->store, RULES_AGENT_KIND, error);
+    json_t *agent = json_object_get(agents, owner);
+    *ret = NULL;
+    if (agent && json_get_integer(agent, "version", 0) != RULES_AGENT_VERSION)
+        return fail(error, "agent.incompatible", "this agent was set up by a later kosa8");
+    *ret = json_incref(agent);
+    return agents != NULL;
+}
+
 static Terms *maker_terms(Engine *engine, const CallMaker *maker, GError **error)
 {
     if (maker->sandbox)
@@ -86,14 +95,16 @@ static Terms *maker_terms(Engine *engine, const CallMaker *maker, GError **error
 bool engine_decide_call(Engine *engine, const CallMaker *maker, const RuleCall *call, bool approved,
                         RuleDecision *ret, GError **error)
 {
+    RuleQuestion question = { .call = call, .approved = approved };
     g_autoptr(Terms) terms = maker_terms(engine, maker, error);
     *ret = (RuleDecision){ .effect = EFFECT_DENY, .rule = RULE_NO_ANSWER };
     if (!terms)
         return false;
     if (terms->layers.sets[LAYER_OWN] || terms->layers.sets[LAYER_POLICY])
-        return terms_decide(terms, (RuleQuestion){ .call = call, .approved = approved }, NULL, ret,
-                            error);
-    *ret = (RuleDecision){ .effect = EFFECT_ALLOW };
+        return terms_decide(terms, question, NULL, ret, error);
+    bool held = question.asks && !question.approved;
+    *ret = (RuleDecision){ .effect = held ? EFFECT_ASK : EFFECT_ALLOW, .layer = LAYER_POLICY };
+    g_strlcpy(ret->rule, held ? question.asks : "", sizeof ret->rule);
     return true;
 }
 
@@ -154,10 +165,43 @@ void engine_rules_changed(Engine *engine)
     g_thread_pool_free(workers, FALSE, TRUE);
 }
 
-static bool store_rules(json_t *profile, const json_t *document, GError **error)
+static bool reads_host_history(const json_t *document)
+{
+    return g_strcmp0(json_get_string(document, "history"), "host") == 0;
+}
+
+bool rules_check_own(const json_t *document, GError **error)
 {
     g_autoptr(RuleSet) set = rule_set_new(document, error);
-    return set && json_object_set_new(profile, "rules", json_deep_copy(document)) == 0;
+    const Caller *caller = caller_current();
+    /* Each decision would tell of the arguments of other people's calls. */
+    if (set && caller && caller_is_tenant(caller) && reads_host_history(document))
+        return fail(error, "rules.denied",
+                    "on a shared daemon, 'history: host' would read other people's calls\n"
+                    "Write 'history: lineage', or have the rules put in the policy.");
+    return set != NULL;
+}
+
+static bool store_rules(json_t *profile, const json_t *document, GError **error)
+{
+    return rules_check_own(document, error) &&
+           json_object_set_new(profile, "rules", json_deep_copy(document)) == 0;
+}
+
+/* The agent's own rules, which no sandbox of its making may shed. */
+static bool inherit(Engine *engine, json_t *profile, const Caller *agent, GError **error)
+{
+    if (g_str_has_prefix(agent->name, CALLER_INSIDER_PREFIX)) {
+        g_autoptr(Terms) terms =
+            terms_around(engine, &agent->name[strlen(CALLER_INSIDER_PREFIX)], error);
+        const RuleSet *own = terms ? terms->layers.sets[LAYER_OWN] : NULL;
+        return terms && (!own || store_rules(profile, rule_set_document(own), error));
+    }
+    g_autoptr(json_t) record = NULL;
+    if (!rules_read_agent(engine, agent->owner, &record, error))
+        return false;
+    const json_t *own = json_object_get(record, "rules");
+    return !own || store_rules(profile, own, error);
 }
 
 bool rules_settle(Engine *engine, json_t *profile, const json_t *requested, GError **error)
@@ -168,11 +212,49 @@ bool rules_settle(Engine *engine, json_t *profile, const json_t *requested, GErr
     if (requested)
         return fail(error, "rules.denied",
                     "an agent cannot choose the rules of a sandbox\nAsk a person to set them.");
-    if (!g_str_has_prefix(caller->name, IN_SANDBOX))
-        return true;
-    g_autoptr(Terms) terms = terms_around(engine, &caller->name[strlen(IN_SANDBOX)], error);
-    const RuleSet *own = terms ? terms->layers.sets[LAYER_OWN] : NULL;
-    return terms && (!own || store_rules(profile, rule_set_document(own), error));
+    return inherit(engine, profile, caller, error);
+}
+
+static bool is_of(const json_t *profile, const char *lineage)
+{
+    return g_strcmp0(json_get_string(profile, "lineage"), lineage) == 0;
+}
+
+/* Whether anyone who remains could be judged by the calls of a profile's lineage. */
+static bool history_is_needed(Engine *engine, const json_t *profile, const char *lineage)
+{
+    const Caller *caller = caller_current();
+    Caller owner = caller_of_owner(json_get_string(profile, "owner"));
+    g_autoptr(Policy) policy = engine_policy(engine);
+    bool needed = (caller && caller->kind == CALLER_AGENT) || g_str_equal(owner.lineage, lineage) ||
+                  reads_host_history(policy->rules) ||
+                  reads_host_history(json_object_get(profile, "rules"));
+    g_autoptr(GPtrArray) sandboxes = engine_sandboxes(engine);
+    for (unsigned i = 0; !needed && i < sandboxes->len; i++) {
+        g_autoptr(Record) record = sandbox_record(g_ptr_array_index(sandboxes, i));
+        needed = is_of(record->profile, lineage);
+    }
+    g_autoptr(GPtrArray) snapshots = engine_snapshots(engine);
+    for (unsigned i = 0; !needed && i < snapshots->len; i++)
+        needed = is_of(((const Snapshot *)g_ptr_array_index(snapshots, i))->profile, lineage);
+    return needed;
+}
+
+bool rules_wipe_history(Engine *engine, const json_t *profile, json_t *result, GError **error)
+{
+    const char *lineage = json_get_string(profile, "lineage");
+    bool kept = false;
+    if (lineage &&
+        !terms_erase_history(engine->home, lineage, !history_is_needed(engine, profile, lineage),
+                             &kept, error)) {
+        g_prefix_error(error, "it was removed, but its calls are not erased: ");
+        return false;
+    }
+    json_object_set_new(result, "history_kept", json_boolean(kept));
+    if (kept)
+        add_notice(result, "Its calls stay in the history, with their arguments, since a relative, "
+                           "an agent or rules for the whole host are still judged by them.");
+    return true;
 }
 
 void rules_note_ancestor(json_t *profile, const char *id)

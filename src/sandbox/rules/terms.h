@@ -26,3 +26,6 @@ void terms_report(const Terms *terms, int64_t entry, RuleOutcome outcome);
 json_t *terms_history(const Terms *terms, int64_t before, unsigned limit, GError **error);
 /* Takes `detail`, which names the rule. */
 void terms_log(const Terms *terms, const char *action, json_t *detail);
+/* As rule_engine_erase(), for the daemon whose state is in `home`. */
+MUST_USE bool terms_erase_history(const char *home, const char *lineage, bool may, bool *ret_kept,
+                                  GError **error);

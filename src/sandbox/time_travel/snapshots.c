@@ -7,6 +7,7 @@
 #include "sandbox/core/seal.h"
 #include "sandbox/core/wipe.h"
 #include "sandbox/operations.h"
+#include "sandbox/rules.h"
 #include "sandbox/time_travel/moment.h"
 
 #define SNAPSHOTS_MAX 4096
@@ -110,7 +111,8 @@ json_t *snapshot_list(Engine *engine, const char *name, const json_t *args, GErr
 }
 
 /* Sets *ret_wiped, unless that is NULL, for wipe_finish(). */
-static bool forget(Engine *engine, const char *name, bool force, json_t **ret_wiped, GError **error)
+static bool forget(Engine *engine, const char *name, bool force, json_t **ret_wiped, json_t *result,
+                   GError **error)
 {
     g_autoptr(Snapshot) snapshot = engine_find_snapshot(engine, name, error);
     if (snapshot && snapshot->seal && !force)
@@ -120,19 +122,20 @@ static bool forget(Engine *engine, const char *name, bool force, json_t **ret_wi
     if (snapshot && ret_wiped &&
         !(*ret_wiped = wipe_begin(engine, at_rest_snapshot_layers(snapshot), error)))
         return false;
-    return snapshot && replace(engine, name, snapshot, NULL, error);
+    return snapshot && replace(engine, name, snapshot, NULL, error) &&
+           (!ret_wiped || rules_wipe_history(engine, snapshot->profile, result, error));
 }
 
 json_t *snapshot_remove(Engine *engine, const char *name, const json_t *args, GError **error)
 {
     static const Field fields[] = { { "force", FIELD_BOOLEAN }, { "wipe", FIELD_BOOLEAN }, { 0 } };
     g_autoptr(json_t) wiped = NULL;
+    g_autoptr(json_t) result = json_pack("{ss}", "name", name);
     if (!json_check_fields(args, fields, error) ||
         !forget(engine, name, json_get_bool(args, "force"),
-                json_get_bool(args, "wipe") ? &wiped : NULL, error))
+                json_get_bool(args, "wipe") ? &wiped : NULL, result, error))
         return NULL;
     engine_collect(engine);
-    g_autoptr(json_t) result = json_pack("{ss}", "name", name);
     return !wiped || wipe_finish(engine, wiped, NULL, result, error) ? g_steal_pointer(&result)
                                                                      : NULL;
 }
