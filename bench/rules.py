@@ -25,5 +25,7 @@ def run(report: Report) -> None:
         ("denied", "A denied repeat of a random earlier call"),
     ):
         report.ratio(work, samples[kind, LARGE], samples[kind, SMALL], "µs", at_most=TARGET)
+    work = "The same just after the host restarts, with nothing cached"
+    report.ratio(work, samples["cold", LARGE], samples["cold", SMALL], "µs")
     seconds = [each / 1e6 for each in samples["indexing", LARGE]]
     report.amount("Indexing the million, once, when all four tests are new", seconds, "s")

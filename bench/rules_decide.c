@@ -1,8 +1,10 @@
 /* rules_decide FOLDER ROUNDS SIZE...: times decisions over histories of each size, taking turns.
  * Prints "KIND SIZE MICROSECONDS" for each decision. */
+#include <fcntl.h>
 #include <sqlite3.h>
 #include <stdio.h>
 
+#include "base/fd.h"
 #include "rules/engine.h"
 
 #define DECISIONS_IN_A_ROUND 20
@@ -30,6 +32,7 @@ static const char fill[] =
 typedef struct {
     RuleEngine *engine;
     int size, next_machine;
+    char *path;
 } Subject;
 
 static RuleLayers layers;
@@ -59,7 +62,7 @@ static Subject prepare(const char *folder, int size)
 {
     g_autofree char *path = g_strdup_printf("%s/%d.db", folder, size);
     g_autofree char *sql = g_strdup_printf(fill, size);
-    Subject subject = { rule_engine_open(path, NULL), size, size / 2 };
+    Subject subject = { rule_engine_open(path, NULL), size, size / 2, g_strdup(path) };
     sqlite3 *db = NULL;
     if (!subject.engine || sqlite3_open(path, &db) || sqlite3_exec(db, sql, NULL, NULL, NULL))
         g_error("cannot fill %s: %s", path, sqlite3_errmsg(db));
@@ -68,17 +71,27 @@ static Subject prepare(const char *folder, int size)
     return subject;
 }
 
-static void run_round(Subject *subject, GRand *random)
+static void time_allowed(Subject *subject)
 {
-    for (int i = 0; i < DECISIONS_IN_A_ROUND; i++) {
-        time_decision(subject, "read", subject->next_machine, "job");
-        print_sample("allowed", subject,
-                     time_decision(subject, "isolate", subject->next_machine++, "job"));
-    }
-    for (int i = 0; i < DECISIONS_IN_A_ROUND; i++) {
-        int machine = g_rand_int_range(random, 0, subject->size / 2);
-        print_sample("denied", subject, time_decision(subject, "isolate", machine, "only-once"));
-    }
+    time_decision(subject, "read", subject->next_machine, "job");
+    print_sample("allowed", subject,
+                 time_decision(subject, "isolate", subject->next_machine++, "job"));
+}
+
+static void time_denied(const char *kind, const Subject *subject, GRand *random)
+{
+    int machine = g_rand_int_range(random, 0, subject->size / 2);
+    print_sample(kind, subject, time_decision(subject, "isolate", machine, "only-once"));
+}
+
+/* As after the host restarts: neither SQLite nor the kernel has any of the file. */
+static void reopen_cold(Subject *subject)
+{
+    rule_engine_free(subject->engine);
+    auto_fd file = open(subject->path, O_RDONLY | O_CLOEXEC);
+    posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED);
+    fd_close(&file);
+    subject->engine = rule_engine_open(subject->path, NULL);
 }
 
 int main(int argc, char **argv)
@@ -90,8 +103,21 @@ int main(int argc, char **argv)
     g_autofree Subject *subjects = g_new(Subject, argc);
     for (int i = 3; i < argc; i++)
         subjects[i] = prepare(argv[1], (int)g_ascii_strtoll(argv[i], NULL, 10));
-    for (int64_t round = g_ascii_strtoll(argv[2], NULL, 10); round > 0; round--)
+
+    /* The sizes take turns at each decision, so that a busy moment falls on all alike. */
+    int64_t count = g_ascii_strtoll(argv[2], NULL, 10) * DECISIONS_IN_A_ROUND;
+    for (int64_t n = 0; n < count; n++)
         for (int i = 3; i < argc; i++)
-            run_round(&subjects[i], random);
+            time_allowed(&subjects[i]);
+    for (int64_t n = 0; n < count; n++)
+        for (int i = 3; i < argc; i++)
+            time_denied("denied", &subjects[i], random);
+    for (int i = 3; i < argc; i++) {
+        reopen_cold(&subjects[i]);
+        for (int n = 0; n < DECISIONS_IN_A_ROUND; n++)
+            time_denied("cold", &subjects[i], random);
+        rule_engine_free(subjects[i].engine);
+        g_free(subjects[i].path);
+    }
     return 0;
 }

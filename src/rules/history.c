@@ -15,8 +15,11 @@ struct History {
     GError *failure;
 };
 
+/* The cache can hold a million calls with their marks, and takes memory only as it fills. The
+ * kernel's would not do: it lets go of idle pages, and each history test then waits for the disk.
+ */
 static const char settings[] = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
-                               "PRAGMA cache_size = -32768; PRAGMA secure_delete = ON";
+                               "PRAGMA cache_size = -262144; PRAGMA secure_delete = ON";
 
 static const char schema[] =
     "CREATE TABLE calls (entry INTEGER PRIMARY KEY, time INTEGER NOT NULL,"
