@@ -28,6 +28,7 @@ typedef struct {
     uint32_t stream; /* WIRE_LOG_STREAM once nobody is attached */
     Process process;
     bool tty, tool;
+    uint64_t kept; /* if it outlasts its client: higher for a newer one */
 
     ByteQueue input;
     size_t input_used; /* since we last gave credit */
@@ -42,7 +43,8 @@ typedef struct {
 } Job;
 
 static Job *jobs[MAX_JOBS];
-static Job *main_job, *kept_job;
+static Job *main_job;
+static uint64_t kept_so_far;
 static size_t job_count, log_credit;
 
 static Deadline earlier(Deadline a, Deadline b)
@@ -105,7 +107,7 @@ static int add_job(uint32_t stream, const WireRequest *request)
     if (request->flags & WIRE_RUN_DETACH)
         detach(job);
     if (request->flags & WIRE_RUN_KEPT)
-        kept_job = job;
+        job->kept = ++kept_so_far;
     jobs[job_count++] = job;
     return 0;
 }
@@ -130,14 +132,25 @@ static WireEnd start_main(uint32_t stream, WireRequest request)
     return (WireEnd){ 0 };
 }
 
+static Job *newest_kept(bool needs_terminal)
+{
+    Job *newest = NULL;
+    for (size_t i = 0; i < job_count; i++) {
+        Job *job = jobs[i];
+        if (!job->exited && (job->tty || !needs_terminal) &&
+            job->kept > (newest ? newest->kept : 0))
+            newest = job;
+    }
+    return newest;
+}
+
 /* With DETACH, it only says whether it could. Whoever was attached before is let go. */
 static WireEnd attach_kept(ByteQueue *out, uint32_t stream, const WireRequest *request)
 {
-    Job *job = kept_job;
-    if (!job || job->exited)
-        return (WireEnd){ .status = WIRE_STATUS_NOT_FOUND };
-    if ((request->flags & WIRE_RUN_TTY) && !job->tty)
-        return (WireEnd){ .status = WIRE_STATUS_CANNOT_RUN };
+    Job *job = newest_kept(request->flags & WIRE_RUN_TTY);
+    if (!job)
+        return (WireEnd){ .status =
+                              newest_kept(false) ? WIRE_STATUS_CANNOT_RUN : WIRE_STATUS_NOT_FOUND };
     if (request->flags & WIRE_RUN_DETACH)
         return (WireEnd){ 0 };
     if (is_attached(job))
@@ -185,7 +198,7 @@ static void end_input(Job *job)
 
 static void hang_up(ByteQueue *out, Job *job)
 {
-    if (!job->exited && job != main_job && job != kept_job) {
+    if (!job->exited && job != main_job && !job->kept) {
         process_signal(&job->process, job->tool ? SIGKILL : SIGHUP);
         process_signal(&job->process, SIGCONT);
         process_close(&job->process);
@@ -324,7 +337,6 @@ static void remove_finished(void)
         if (!job->exited || is_attached(job) || !is_delivered(job, 0) || !is_delivered(job, 1))
             continue;
         process_close(&job->process);
-        kept_job = job == kept_job ? NULL : kept_job;
         free(job);
         jobs[i] = jobs[--job_count];
     }
