@@ -177,6 +177,7 @@ paths:
               additionalProperties: false
               properties:
                 disk_only: {type: boolean}
+                own_only: {type: boolean, description: Refuse one that another caller made}
       responses: *sandbox
   /v1/sandboxes/{name}/suspend:
     parameters: [*name]
@@ -199,6 +200,7 @@ paths:
               additionalProperties: false
               properties:
                 disk_only: {type: boolean}
+                own_only: {type: boolean}
       responses: *sandbox
   /v1/sandboxes/{name}/ttl:
     parameters: [*name]

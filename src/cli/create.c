@@ -144,20 +144,6 @@ static void set_number(json_t *request, const char *key, uint64_t number, uint64
         json_object_set_new(request, key, json_integer((json_int_t)MIN(number, INT64_MAX)));
 }
 
-static bool add_variables(json_t *request, const CreateOptions *options, GError **error)
-{
-    g_autoptr(json_t) variables = json_object();
-    for (const char *const *path = options->variable_files; *path; path++)
-        if (!variables_read_file(variables, *path, error))
-            return false;
-    for (const char *const *assignment = options->variables; *assignment; assignment++)
-        if (!variables_assign(variables, *assignment, error))
-            return false;
-    if (json_object_size(variables) > 0)
-        json_object_set(request, "env", variables);
-    return true;
-}
-
 static bool add_labels(json_t *request, const CreateOptions *options, GError **error)
 {
     g_autoptr(json_t) labels = json_object();
@@ -219,8 +205,9 @@ static json_t *new_request(const CreateOptions *options, GError **error)
         !args_set_text(request, "from", options->from, error) ||
         !args_set_text(request, "classification", options->classification, error) ||
         !rules_add_to_request(request, options->rules, error) ||
-        !add_variables(request, options, error) || !add_labels(request, options, error) ||
-        !add_habits(request, options, error) || !add_ports(request, options, error) ||
+        !variables_add_to_request(request, options->variable_files, options->variables, error) ||
+        !add_labels(request, options, error) || !add_habits(request, options, error) ||
+        !add_ports(request, options, error) ||
         !volume_options_apply(options->volumes, request, error) ||
         !networks_add_to_request(request, options->networks, options->aliases, error))
         return NULL;

@@ -9,9 +9,11 @@
 #include "cli/commands.h"
 #include "cli/port.h"
 #include "cli/print.h"
+#include "cli/reuse.h"
 #include "crypto/digest.h"
 
 #define PROJECT_FILE "kosa8.yaml"
+#define PROJECT_LABEL "kosa8.project"
 #define PROJECT_VERSION 1
 #define TRUST_VERSION 1
 #define MAX_FILE_SIZE 65536
@@ -221,7 +223,19 @@ bool project_apply(Invocation *call, CreateOptions *options, GError **error)
         if (!store_trust(&project, error))
             return false;
     }
+    reuse_note(call, options, PROJECT_LABEL, project.digest);
     return fill_options(call, options, project.settings, error);
+}
+
+void project_mention_change(const json_t *sandbox, const char *folder)
+{
+    g_auto(Project) project = { 0 };
+    bool applies = project_read(folder, &project, NULL) && project.settings && is_trusted(&project);
+    const char *made_with = json_get_string(json_object_get(sandbox, "labels"), PROJECT_LABEL);
+    if (g_strcmp0(made_with, applies ? project.digest : NULL) != 0)
+        print_notice("%s keeps the settings that it was made with; " PROJECT_FILE
+                     ", or your trust in it, differs now, which only a new sandbox heeds",
+                     json_get_string(sandbox, "name"));
 }
 
 static bool run_trust(Invocation *call, GError **error)

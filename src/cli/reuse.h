@@ -3,6 +3,8 @@
 
 #include "cli/create.h"
 
+/* Adds a label, for a later run to read. */
+void reuse_note(Invocation *call, CreateOptions *options, const char *key, const char *value);
 /* Adds to the labels what a later run needs to tell whether its options are the same. */
 void reuse_note_options(Invocation *call, CreateOptions *options);
 

@@ -74,8 +74,12 @@ static json_t *reuse_or_create(Invocation *call, CreateOptions *options, Kit **r
     *ret_reused = sandbox != NULL;
     if (failure && !error_is(failure, "sandbox.not_found"))
         g_propagate_error(error, g_steal_pointer(&failure));
-    if (sandbox || *error || !project_apply(call, options, error))
+    if (sandbox || *error)
         return sandbox;
+    if (!options->workspace && !options->no_workspace && !options->from)
+        options->workspace = ".";
+    if (!project_apply(call, options, error))
+        return NULL;
     reuse_note_options(call, options);
     return create_sandbox(options, ret_kit, error);
 }
@@ -118,8 +122,6 @@ static bool run_run(Invocation *call, GError **error)
         return false;
     if (remove && command.detach)
         return command_misused(call, error, "--rm cannot go with --detach; use --ttl");
-    if (!options.workspace && !options.no_workspace && !options.from)
-        options.workspace = ".";
     options.temporary = remove;
     options.argv = call->guest_argv;
 

@@ -100,3 +100,18 @@ bool variables_read_file(json_t *variables, const char *path, GError **error)
     }
     return true;
 }
+
+bool variables_add_to_request(json_t *request, const char *const *files,
+                              const char *const *assignments, GError **error)
+{
+    g_autoptr(json_t) variables = json_object();
+    for (const char *const *path = files; *path; path++)
+        if (!variables_read_file(variables, *path, error))
+            return false;
+    for (const char *const *assignment = assignments; *assignment; assignment++)
+        if (!variables_assign(variables, *assignment, error))
+            return false;
+    if (json_object_size(variables) > 0)
+        json_object_set(request, "env", variables);
+    return true;
+}

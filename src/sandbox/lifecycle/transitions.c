@@ -1,4 +1,5 @@
 /* Stop, start, suspend, resume, remove and commit. Asking for the state it is in does nothing. */
+#include "govern/caller.h"
 #include "sandbox/core/at_rest.h"
 #include "sandbox/identity.h"
 #include "sandbox/lifecycle/power.h"
@@ -22,11 +23,26 @@ json_t *sandbox_suspend(Engine *engine, const char *name, const json_t *args, GE
                : NULL;
 }
 
+/* A person also sees what their agents made, and the operator what anyone did. */
+static bool check_own(const HeldSandbox *sandbox, GError **error)
+{
+    const Caller *caller = caller_current();
+    const char *owner = json_get_string(sandbox->record->profile, "owner");
+    return !caller || g_str_equal(caller->owner, owner ? owner : "") ||
+           fail(error, "sandbox.conflict",
+                "%s exists, and was made by an agent or another person\nChoose another name, or "
+                "use it with `kosa8 start` and `kosa8 exec`.",
+                sandbox->name);
+}
+
 json_t *sandbox_start(Engine *engine, const char *name, const json_t *args, GError **error)
 {
-    static const Field fields[] = { { "disk_only", FIELD_BOOLEAN }, { 0 } };
+    static const Field fields[] = { { "disk_only", FIELD_BOOLEAN },
+                                    { "own_only", FIELD_BOOLEAN },
+                                    { 0 } };
     g_autoptr(HeldSandbox) sandbox = sandbox_hold_for(engine, name, args, fields, error);
-    return sandbox && main_start(sandbox, json_get_bool(args, "disk_only"), error)
+    return sandbox && (!json_get_bool(args, "own_only") || check_own(sandbox, error)) &&
+                   main_start(sandbox, json_get_bool(args, "disk_only"), error)
                ? sandbox_describe(sandbox)
                : NULL;
 }
