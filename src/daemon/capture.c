@@ -4,7 +4,7 @@
 
 #include "base/file.h"
 #include "base/json.h"
-#include "sandbox/sandbox.h"
+#include "sandbox/lifecycle/habits.h"
 
 #define CAPTURE_MAX_SIZE (16 << 20)
 
@@ -16,7 +16,7 @@ static char *capture_path(const Sandbox *sandbox)
 json_t *sandbox_start_capture(Engine *engine, const char *name, const json_t *args, GError **error)
 {
     g_autoptr(Sandbox) sandbox = sandbox_find(engine, name, error);
-    g_autoptr(Channel) running = sandbox ? sandbox_channel(sandbox, error) : NULL;
+    g_autoptr(Channel) running = sandbox ? habits_use(sandbox, error) : NULL;
     if (!running)
         return NULL;
     /* A new file, since kosa8-net may still be writing to the last. */

@@ -4,6 +4,7 @@
 #include "image/squash.h"
 #include "sandbox/images/keep.h"
 #include "sandbox/images/settings.h"
+#include "sandbox/lifecycle/habits.h"
 #include "sandbox/mounts/errand.h"
 
 /* guestd's own program, which needs nothing from the sandbox's files. */
@@ -19,7 +20,7 @@ json_t *sandbox_add_image(Engine *engine, const char *name, const json_t *args, 
     static const Field fields[] = { { "image", FIELD_STRING, true }, { 0 } };
     g_autoptr(Sandbox) sandbox =
         json_check_fields(args, fields, error) ? sandbox_find(engine, name, error) : NULL;
-    g_autoptr(Channel) channel = sandbox ? sandbox_channel(sandbox, error) : NULL;
+    g_autoptr(Channel) channel = sandbox ? habits_use(sandbox, error) : NULL;
     const char *image_name = json_get_string(args, "image");
     g_autoptr(Image) image = channel ? image_find_flattened(engine, image_name, error) : NULL;
     if (!image)

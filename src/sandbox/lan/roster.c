@@ -302,7 +302,7 @@ json_t *networks_connect(Engine *engine, const char *name, const json_t *args, G
                                     { "aliases", FIELD_STRINGS },
                                     { 0 } };
     g_autoptr(HeldSandbox) sandbox = hold_named(engine, args, fields, error);
-    if (!sandbox)
+    if (!sandbox || !habits_wake(sandbox, error))
         return NULL;
     LOCK_SCOPE(&engine->roster->lock);
     Subnet *subnet = find(engine->roster, name, error);

@@ -3,6 +3,7 @@
 #include <time.h>
 
 #include "sandbox/lifecycle/power.h"
+#include "sandbox/mounts/binds.h"
 #include "sandbox/time_travel/checkpoints.h"
 
 #define DEFAULT_IDLE_MS (INT64_C(30) * 60 * 1000)
@@ -11,11 +12,17 @@
 #define MAX_LOOK_GAP_MS 60000
 /* Above this share of one core, or with any network traffic, a guest is at work. */
 #define WORKING_PERCENT 2
+#define SAVES_AT_ONCE 4
+
+static bool can_be_saved(const json_t *profile)
+{
+    return !json_get_string(profile, "live") && !binds_any(profile);
+}
 
 static int64_t idle_limit(const json_t *profile)
 {
-    /* A container lives by its main process, and a live share cannot be saved. */
-    bool can_doze = !json_object_get(profile, "main") && !json_get_string(profile, "live");
+    /* A container lives by its main process. */
+    bool can_doze = !json_object_get(profile, "main") && can_be_saved(profile);
     return can_doze ? json_get_integer(profile, "idle_ms", DEFAULT_IDLE_MS) : 0;
 }
 
@@ -37,9 +44,9 @@ bool habits_amend_profile(json_t *profile, const json_t *args, GError **error)
             json_object_set_new(profile, keys[i], json_deep_copy(value));
     }
     bool saves = checkpoint_interval(profile) || json_get_bool(profile, "checkpoint_before_exec");
-    return !saves || !json_get_string(profile, "live") ||
+    return !saves || can_be_saved(args) ||
            fail(error, "request.invalid",
-                "a sandbox with a live share cannot be saved\nLeave out --live or "
+                "a sandbox that shares a host folder cannot be saved\nLeave out the share or "
                 "--auto-checkpoint.");
 }
 
@@ -80,13 +87,17 @@ static bool doze(HeldSandbox *sandbox, GError **error)
     return sandbox->habits.dozing;
 }
 
+bool habits_wake(Sandbox *sandbox, GError **error)
+{
+    return !sandbox->habits.dozing || do_and_log(sandbox, wake, "sandbox.resume", "use", error);
+}
+
 static Channel *use(Sandbox *sandbox, bool for_command, GError **error)
 {
     g_autoptr(HeldSandbox) held = sandbox_hold_handle(sandbox, true);
     if (!held)
         return sandbox_channel(sandbox, error);
-    if ((held->habits.dozing && !do_and_log(held, wake, "sandbox.resume", "use", error)) ||
-        !sandbox_check_running(held, error))
+    if (!habits_wake(held, error) || !sandbox_check_running(held, error))
         return NULL;
     if (for_command && json_get_bool(held->record->profile, "checkpoint_before_exec") &&
         !do_and_log(held, checkpoint_take_automatic, "sandbox.checkpoint", "exec", error)) {
@@ -135,33 +146,56 @@ static bool look(HeldSandbox *sandbox)
     int64_t allowed_ns = (now - habits->looked) * 1000000 * WORKING_PERCENT / 100;
     g_autoptr(json_t) networks = roster_memberships(sandbox->engine->roster, sandbox->record->id);
     /* A member of a network could not be woken by its peers. */
-    bool working = channel_has_commands(sandbox->channel) || json_array_size(networks) > 0 ||
-                   guard_ns != habits->guard_ns || machine_ns - habits->machine_ns > allowed_ns;
+    bool working = channel_has_commands(sandbox->channel) || ports_are_in_use(sandbox->ports) ||
+                   json_array_size(networks) > 0 || guard_ns != habits->guard_ns ||
+                   machine_ns - habits->machine_ns > allowed_ns;
     habits->looked = now;
     habits->machine_ns = machine_ns;
     habits->guard_ns = guard_ns;
     return working;
 }
 
-static void act(HeldSandbox *sandbox, int64_t idle_ms, int64_t interval_ms)
+static bool owes_checkpoint(const HeldSandbox *sandbox)
 {
+    const Habits *habits = &sandbox->habits;
+    int64_t interval_ms = checkpoint_interval(sandbox->record->profile);
+    return interval_ms && habits->changed && habits->looked - habits->saved >= interval_ms;
+}
+
+static bool is_idle(const HeldSandbox *sandbox)
+{
+    int64_t idle_ms = idle_limit(sandbox->record->profile);
+    return idle_ms && sandbox->habits.looked - sandbox->habits.worked >= idle_ms;
+}
+
+static void save(void *data, void *unused)
+{
+    g_autoptr(Sandbox) handle = data;
+    g_autoptr(HeldSandbox) sandbox = sandbox_hold_handle(handle, true);
+    if (!sandbox || !sandbox->instance)
+        return;
     Habits *habits = &sandbox->habits;
     g_autoptr(GError) error = NULL;
-    if (look(sandbox)) {
-        habits->worked = habits->looked;
-        habits->changed = true;
-    }
-    if (interval_ms && habits->changed && habits->looked - habits->saved >= interval_ms) {
+    if (owes_checkpoint(sandbox)) {
         habits->changed = !do_and_log(sandbox, checkpoint_take_automatic, "sandbox.checkpoint",
                                       "interval", &error);
         look(sandbox); /* so that saving does not count as work */
         habits->saved = habits->looked;
-    } else if (idle_ms && habits->looked - habits->worked >= idle_ms) {
+    } else if (is_idle(sandbox)) {
         do_and_log(sandbox, doze, "sandbox.suspend", "idle", &error);
         habits->worked = deadline_in(0);
     }
     if (error)
         g_message("cannot save %s: %s", sandbox->name, error->message);
+}
+
+/* Saving waits for the guest, which must not hold up the housekeeper's work for all the others. */
+static GThreadPool *savers(void)
+{
+    static GThreadPool *pool;
+    if (!pool)
+        pool = g_thread_pool_new(save, NULL, SAVES_AT_ONCE, FALSE, NULL);
+    return pool;
 }
 
 Deadline habits_follow(Sandbox *sandbox)
@@ -181,7 +215,13 @@ Deadline habits_follow(Sandbox *sandbox)
     Habits *habits = &held->habits;
     if (!habits->looked)
         habits->worked = habits->saved = habits->looked = deadline_in(0);
-    if (deadline_left(habits->looked + gap_ms) == 0)
-        act(held, idle_ms, interval_ms);
+    if (deadline_left(habits->looked + gap_ms) == 0) {
+        if (look(held)) {
+            habits->worked = habits->looked;
+            habits->changed = true;
+        }
+        if (owes_checkpoint(held) || is_idle(held))
+            g_thread_pool_push(savers(), sandbox_ref(sandbox), NULL);
+    }
     return habits->looked + gap_ms;
 }

@@ -21,6 +21,9 @@ Channel *habits_use(Sandbox *sandbox, GError **error);
 /* The same, before a command that may do damage. */
 Channel *habits_use_for_command(Sandbox *sandbox, GError **error);
 
+/* For a held sandbox. Does nothing unless it dozes. */
+MUST_USE bool habits_wake(Sandbox *sandbox, GError **error);
+
 /* For the housekeeper. Returns when to call it again. */
 Deadline habits_follow(Sandbox *sandbox);
 /* For a held sandbox that is put to rest on purpose: it no longer wakes on use. */

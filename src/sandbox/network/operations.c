@@ -1,6 +1,7 @@
 #include "sandbox/network/operations.h"
 
 #include "sandbox/core/conformity.h"
+#include "sandbox/lifecycle/habits.h"
 
 json_t *sandbox_egress(Engine *engine, const char *name, const json_t *args, GError **error)
 {
@@ -16,8 +17,13 @@ json_t *sandbox_change_egress(Engine *engine, const char *name, const json_t *ar
     Network *network = sandbox_network(sandbox);
     g_autoptr(Channel) channel = sandbox_channel(sandbox, NULL);
     bool prepare = false;
-    if (!network_change(network, args, channel != NULL, &prepare, error) ||
-        !sandbox_save(sandbox, error) ||
+    bool changed = network_change(network, args, channel != NULL, &prepare, error);
+    /* It is woken only if it must be, since it runs under the old rules until the change. */
+    if (!changed && prepare && (channel = habits_use(sandbox, NULL))) {
+        g_clear_error(error);
+        changed = network_change(network, args, true, &prepare, error);
+    }
+    if (!changed || !sandbox_save(sandbox, error) ||
         (prepare && !network_prepare_guest(network, channel, error)))
         return NULL;
     return network_report(network);
