@@ -1523,7 +1523,7 @@ paths:
                   tools: {type: array, items: {type: object}}
   /v1/mcp/changes:
     get:
-      summary: A digest of that list each second
+      summary: A digest of that list twice a second
       x-class: read
       responses: *bytes
   /v1/mcp/calls:
