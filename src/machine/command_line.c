@@ -69,7 +69,9 @@ static void add_core(CommandLine *line, const Hypervisor *hypervisor, const Devi
     command_line_add(line, "-M",
                      "microvm,acpi=on,rtc=on,pit=off,pic=off,x-option-roms=off,suppress-vmdesc=on,"
                      "dump-guest-core=off,mem-merge=off,memory-backend=ram");
-    command_line_add(line, "-accel", "%s", hypervisor->kvm ? "kvm" : "tcg,thread=multi");
+    /* With a thread for each CPU, QEMU 7.2 can run stale code after the guest has changed it. */
+    const char *emulator = hypervisor->major_version < 9 ? "tcg,thread=single" : "tcg,thread=multi";
+    command_line_add(line, "-accel", "%s", hypervisor->kvm ? "kvm" : emulator);
     /* Emulation is slow at five-level paging, and at the bytewise copies that ERMS invites. */
     command_line_add(line, "-cpu", "%s",
                      hypervisor->kvm ? "host" : "max,la57=off,erms=off,fsrm=off");

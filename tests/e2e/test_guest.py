@@ -1,5 +1,6 @@
 """What guestd does for a sandbox besides running its commands."""
 
+import pytest
 from harness import wait_until
 
 CONNECTIONS = """
@@ -55,3 +56,17 @@ def test_the_default_user_can_write_to_a_live_share_and_to_home(new_sandbox, rep
     assert box.sh("echo more >>README; mkdir new; touch ~/own; whoami").stdout == "agent\n"
     assert (repository / "README").read_text() == "hello\nmore\n"
     assert (repository / "new").is_dir()
+
+
+@pytest.mark.soak
+def test_a_busy_guest_survives_its_kernel_patching_itself(new_sandbox):
+    script = """
+        while :; do cat /proc/uptime >/dev/null; done &
+        while :; do usleep 10; done &
+        for _ in $(seq 150); do
+            echo 1 >/proc/sys/kernel/sched_schedstats
+            echo 0 >/proc/sys/kernel/sched_schedstats
+        done
+        echo survived"""
+    box = new_sandbox("--image", "busybox")
+    assert box.exec("sh", "-ec", script, user="root", timeout=900).stdout == "survived\n"
