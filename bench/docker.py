@@ -24,9 +24,18 @@ def measure_crun(runs: int) -> list[float]:
         quietly(["crun", "spec", "--rootless"], cwd=bundle)
         config = json.loads((bundle / "config.json").read_text())
         config["process"] |= {"args": ["true"], "terminal": False}
-        config["mounts"] = [mount for mount in config["mounts"] if "/sys" not in mount["destination"]]
+        config["mounts"] = [
+            mount for mount in config["mounts"] if "/sys" not in mount["destination"]
+        ]
         (bundle / "config.json").write_text(json.dumps(config))
-        argv = ["crun", "--root", str(bundle / "state"), "--cgroup-manager=disabled", "run", "floor"]
+        argv = [
+            "crun",
+            "--root",
+            str(bundle / "state"),
+            "--cgroup-manager=disabled",
+            "run",
+            "floor",
+        ]
         return [milliseconds(partial(quietly, argv, cwd=bundle)) for _ in range(runs)]
 
 
@@ -38,7 +47,9 @@ def run(report: Report) -> None:
     with closing(Kosa8()) as kosa8:
         commands = {
             "docker": partial(Docker(kosa8, CLI), "run", "--rm", "busybox", "true"),
-            "kosa8": partial(kosa8, "run", "--rm", "--no-workspace", "--image", "busybox", "--", "true"),
+            "kosa8": partial(
+                kosa8, "run", "--rm", "--no-workspace", "--image", "busybox", "--", "true"
+            ),
         }
         samples: dict[str, list[float]] = {name: [] for name in commands}
         commands["kosa8"]()
@@ -47,5 +58,7 @@ def run(report: Report) -> None:
                 await_spares(kosa8, "spares", 1)
                 samples[name].append(milliseconds(command))
     work = "`docker run --rm busybox true`"
-    report.ratio(f"{work}, beside `kosa8 run --rm`", samples["docker"], samples["kosa8"], "ms", at_most=2)
+    report.ratio(
+        f"{work}, beside `kosa8 run --rm`", samples["docker"], samples["kosa8"], "ms", at_most=2
+    )
     report.ratio(f"{work}, beside `crun run`", samples["docker"], measure_crun(report.runs), "ms")

@@ -8,6 +8,7 @@
 #include "http/api.h"
 
 #define MAX_COMPLAINT_SIZE 1024
+#define LAST_WAIT_MS 5000
 
 Link *link_open(const Call *call, const char *method, const char *sandbox, const char *route,
                 json_t *args, GError **error)
@@ -19,7 +20,7 @@ Link *link_open(const Call *call, const char *method, const char *sandbox, const
     if (fd < 0)
         return NULL;
     Link *link = g_new(Link, 1);
-    *link = (Link){ fd, call->socket->fd, .complaint = g_string_new(NULL) };
+    *link = (Link){ fd, call->socket->fd, DEADLINE_NEVER, .complaint = g_string_new(NULL) };
     return link;
 }
 
@@ -35,8 +36,10 @@ void link_free(Link *link)
 static bool receive(Link *link)
 {
     struct pollfd fds[] = { { link->fd, POLLIN }, { link->client, 0 } };
-    while (poll(fds, G_N_ELEMENTS(fds), -1) <= 0)
-        continue;
+    do
+        if (deadline_left(link->deadline) == 0)
+            return false;
+    while (poll(fds, G_N_ELEMENTS(fds), deadline_left(link->deadline)) <= 0);
     uint8_t part[CLIENT_FRAME_MAX_PAYLOAD];
     ssize_t size = fds[1].revents ? 0 : fd_read_some(link->fd, part, sizeof part, DEADLINE_NEVER);
     if (size > 0)
@@ -126,6 +129,13 @@ bool link_end_tool(Link *link, GError **error)
 {
     (void)!link_post(link, CLIENT_FRAME_STDIN, NULL, 0);
     return link_finish_tool(link, error);
+}
+
+bool link_let_tool_end(Link *link, GError **error)
+{
+    link->client = -1;
+    link->deadline = deadline_in(LAST_WAIT_MS);
+    return link_end_tool(link, error);
 }
 
 bool streams_write(Call *call, Streams streams, ClientFrameType type, Reader output)

@@ -7,6 +7,7 @@
 typedef struct {
     int fd;
     int client; /* its hang-up ends any wait; -1 to go on without it */
+    Deadline deadline;
     ByteQueue inbox;
     GMutex writing;
     json_t *exit;       /* once the exit frame has come */
@@ -35,6 +36,9 @@ MUST_USE bool link_post(Link *link, ClientFrameType type, const void *bytes, siz
 MUST_USE bool link_write_input(void *link, const void *bytes, size_t size, GError **error);
 /* Ends the tool's input, and then as link_finish_tool(). */
 MUST_USE bool link_end_tool(Link *link, GError **error);
+
+/* The same once the client may have gone, with a short wait: a hang-up is logged as a failure. */
+bool link_let_tool_end(Link *link, GError **error);
 
 /* Which streams a client wants, and how. */
 typedef struct {

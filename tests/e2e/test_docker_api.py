@@ -79,7 +79,9 @@ def test_checkpoint_rewind_and_fork_carry_the_main_process(kosa8, engine):
         return [int(line) for line in engine.logs(name)[0].split()]
 
     def end(name, status):
-        kosa8("exec", "-u", "0", name, "--", "sh", "-c", f"echo {status} >/e; mv /e /end", check=False)
+        kosa8(
+            "exec", "-u", "0", name, "--", "sh", "-c", f"echo {status} >/e; mv /e /end", check=False
+        )
         assert engine.wait(name) == status
 
     engine.start("count", COUNT)

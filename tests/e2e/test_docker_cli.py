@@ -14,6 +14,7 @@ import time
 import urllib.request
 
 import pytest
+from governed import log_of
 from harness import ROOT, Response, tool_folder, wait_until
 from harness.docker import Docker, Engine
 from harness.images import Registry, busybox_image, entry, layer, skopeo
@@ -25,7 +26,9 @@ SERVE = "mkdir /www; hostname >/www/index.html; httpd -p 80 -h /www; echo ready;
 
 def documented():
     """{test: [command, ...]}, from the table."""
-    rows = re.findall(r"^\| (`.*`) \| `(test_\w+)` \|$", (ROOT / "docs/docker.md").read_text(), re.M)
+    rows = re.findall(
+        r"^\| (`.*`) \| `(test_\w+)` \|$", (ROOT / "docs/docker.md").read_text(), re.M
+    )
     return {test: re.findall(r"`([^`]+)`", commands) for commands, test in rows}
 
 
@@ -36,7 +39,9 @@ def test_the_table_names_real_tests_and_enough_commands():
 
 
 def connect(kosa8):
-    return Docker(kosa8, os.environ.get("KOSA8_TEST_DOCKER") or tool_folder("docker") / "bin/docker")
+    return Docker(
+        kosa8, os.environ.get("KOSA8_TEST_DOCKER") or tool_folder("docker") / "bin/docker"
+    )
 
 
 @pytest.fixture
@@ -107,7 +112,8 @@ def test_running(docker, kosa8):
 
 @soak
 def test_stopping(docker, kosa8):
-    script = "trap 'echo hup' HUP; trap 'exit 9' TERM; echo ready; while :; do sleep 0.1; echo >>/n; done"
+    script = "trap 'echo hup' HUP; trap 'exit 9' TERM; echo ready; "
+    script += "while :; do sleep 0.1; echo >>/n; done"
     start(docker, "old", script)
     docker.out("rename old job")
     assert kosa8.json("inspect", "job")["main"]["status"] == "running"
@@ -116,7 +122,9 @@ def test_stopping(docker, kosa8):
     wait_until(lambda: "hup" in docker.out("logs job"))
 
     def ticks():
-        return kosa8("exec", "job", "--", "sh", "-c", "wc -l </n; sleep 1; wc -l </n").stdout.split()
+        return kosa8(
+            "exec", "job", "--", "sh", "-c", "wc -l </n; sleep 1; wc -l </n"
+        ).stdout.split()
 
     docker.out("pause job")
     assert "(Paused)" in docker.out("ps") and "paused" in docker.error("exec job true")
@@ -126,7 +134,9 @@ def test_stopping(docker, kosa8):
 
     docker.out("restart job")
     wait_until(lambda: docker.out("logs job").count("ready") == 2)
-    following = docker.popen("logs", "-f", "job", stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    following = docker.popen(
+        "logs", "-f", "job", stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
     docker.out("stop job")
     assert docker.out("wait job") == "9" and following.wait(30) == 0
     start(docker, "deaf", "trap '' TERM; echo ready; sleep 999")
@@ -150,7 +160,9 @@ def test_health_and_restarts(docker):
 
     docker.out("run -d --name flaky --restart on-failure:2 busybox sh -c 'echo try; exit 1'")
     wait_until(lambda: docker.inspect("flaky")["State"]["Status"] == "exited", 90)
-    assert docker.inspect("flaky")["RestartCount"] == 2 and docker.out("logs flaky") == "try\ntry\ntry"
+    assert (
+        docker.inspect("flaky")["RestartCount"] == 2 and docker.out("logs flaky") == "try\ntry\ntry"
+    )
 
 
 def on_a_terminal(docker, line, typed):
@@ -167,15 +179,19 @@ def on_a_terminal(docker, line, typed):
 
 
 @soak
-def test_exec_and_attach(docker):
+def test_exec_and_attach(docker, kosa8):
     start(docker, "shell", "echo ready; read word; echo got $word", "-i -e A=1 -w /tmp -u 5")
     assert docker.out("exec -e B=2 shell sh -c 'echo $A $B $PWD $(id -u)'") == "1 2 /tmp 5"
-    assert docker.out("exec -i -u 0 shell sh -c 'cat; id -u; exit 4'", input="in\n", check=4) == "in\n0"
+    assert (
+        docker.out("exec -i -u 0 shell sh -c 'cat; id -u; exit 4'", input="in\n", check=4)
+        == "in\n0"
+    )
     assert "no-such" in docker.error("exec shell no-such")
     docker.out("exec -d shell sleep 777")
     wait_until(lambda: re.search(r"^5 +\d+ .* sleep 777$", docker.out("top shell"), re.M))
     usage = json.loads(docker.out("stats --no-stream --format '{{json .}}' shell"))
     assert int(usage["PIDs"]) == 2 and re.fullmatch(r"[\d.]+MiB / 9[\d.]+MiB", usage["MemUsage"])
+    wait_until(lambda: log_of(kosa8, "--action", "sandbox.usage")[-1]["status"] == "ok")
 
     sized = b"until stty size | grep 31; do sleep 0.2; done; exit 6\n"
     assert on_a_terminal(docker, "exec -it shell sh", sized) == 6
@@ -194,12 +210,16 @@ def test_files(docker, tmp_path):
     docker.out("cp", tmp_path / "in", "box:/app")
     docker.out("start -a box")
     docker.out("cp box:/app", tmp_path / "out")
-    subprocess.run(["diff", "-r", "--no-dereference", tmp_path / "in", tmp_path / "out"], check=True)
+    subprocess.run(
+        ["diff", "-r", "--no-dereference", tmp_path / "in", tmp_path / "out"], check=True
+    )
     assert "/missing" in docker.error("cp box:/missing", tmp_path)
     assert {"A /made", "D /etc/group", "C /etc"} <= set(docker.out("diff box").splitlines())
 
     exported = docker("export", "box").stdout_bytes
-    assert "made" in names_in(exported) and not any(name.startswith("proc/") for name in names_in(exported))
+    assert "made" in names_in(exported) and not any(
+        name.startswith("proc/") for name in names_in(exported)
+    )
     docker.out("import -c 'CMD cat /made' - localhost/flat", input=exported)
     assert docker.out("run --rm localhost/flat") == "made"
     docker.out("commit -m saved -c 'ENV A=kept' box localhost/saved:1")
@@ -219,7 +239,9 @@ def test_networks(docker, kosa8, new_sandbox):
     assert "bad address" in docker.error("exec visitor wget -qO- store")
     docker.out("network connect shop visitor")
     assert docker.out("exec visitor wget -qO- store") == "web"
-    assert new_sandbox("--image", "busybox", "--network", "shop").sh("wget -qO- web").stdout == "web\n"
+    assert (
+        new_sandbox("--image", "busybox", "--network", "shop").sh("wget -qO- web").stdout == "web\n"
+    )
     members = json.loads(docker.out("network inspect shop"))[0]["Containers"].values()
     assert {"web", "visitor"} < {member["Name"] for member in members}
     docker.out("network disconnect shop visitor")
@@ -271,7 +293,9 @@ def test_binds_and_the_daemons_egress(private_kosa8, tmp_path, internet):
     script = f"cp /r/file /w/; wget -qO- {site.url}; mount -o remount,rw /r; touch /r/new"
     result = docker("run", "--rm", *mounts.split(), "busybox", "sh", "-c", script, check=1)
     assert result.stdout == "hello" and "/r is mounted read-only" in result.stderr
-    assert (tmp_path / "write/file").read_text() == "shared\n" and not (tmp_path / "read/new").exists()
+    assert (tmp_path / "write/file").read_text() == "shared\n" and not (
+        tmp_path / "read/new"
+    ).exists()
     for source in ("other:/x", "read/way-out:/x", "read:/x:rw"):
         assert "--allow-mount" in docker.error(f"create -v {tmp_path}/{source} busybox")
     assert "kosa8: denied" in docker.error(f"run --rm --network none busybox wget -qO- {site.url}")
@@ -292,7 +316,13 @@ def test_images(docker, tmp_path):
         assert "Image is up to date" in docker.out("pull", name)
         docker.out("tag", name, f"{registry.name}/copy:2")
         assert "2: digest: sha256:" in docker.out("push", f"{registry.name}/copy:2")
-        shown = skopeo("inspect", "--tls-verify=false", "--creds", "me:secret", f"docker://{registry.name}/copy:2")
+        shown = skopeo(
+            "inspect",
+            "--tls-verify=false",
+            "--creds",
+            "me:secret",
+            f"docker://{registry.name}/copy:2",
+        )
         assert json.loads(shown)["Labels"] == {"a": "b"}
         docker.out("logout", registry.name)
 
@@ -343,9 +373,13 @@ def test_build(docker, kosa8, tmp_path):
     first = docker.inspect("localhost/built", "image")["Id"]
     os.utime(tmp_path / "a.txt", (1, 1))
     assert docker.out(build, "-q") == first
-    assert docker.out(build, "--target", "maker", "--build-arg", "WORD=other").count("Running in") == 1
+    assert (
+        docker.out(build, "--target", "maker", "--build-arg", "WORD=other").count("Running in") == 1
+    )
     (tmp_path / "a.txt").write_text("second\n")
-    (tmp_path / "Short").write_text("FROM busybox\nWORKDIR /src\nCOPY a.txt /src/b\nRUN cat b; exit 3")
+    (tmp_path / "Short").write_text(
+        "FROM busybox\nWORKDIR /src\nCOPY a.txt /src/b\nRUN cat b; exit 3"
+    )
     failed = docker("build", "-f", tmp_path / "Short", tmp_path, check=False)
     assert "second" in failed.stdout and re.search("line 4: .* non-zero code: 3", failed.stderr)
     assert "docker-build" not in kosa8("ls").stdout

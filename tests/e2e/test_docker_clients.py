@@ -92,7 +92,9 @@ def test_testcontainers_starts_redis(kosa8, engine, tmp_path):
     node = Docker(kosa8, tools / "bin/node")
     node.env |= {"NODE_PATH": tools / "node_modules", "TESTCONTAINERS_RYUK_DISABLED": "true"}
     node.env["OPENSSL_CONF"] = "/dev/null"  # Its own is under the folder where conda put it first.
-    answers = json.loads(node(Path(__file__).with_name("testcontainers_redis.cjs"), tmp_path, timeout=400).stdout)
+    answers = json.loads(
+        node(Path(__file__).with_name("testcontainers_redis.cjs"), tmp_path, timeout=400).stdout
+    )
     assert answers[:2] == ["+OK\r\n", "$5\r\nhello\r\n"] and "7340032" in answers[2]
     assert answers[3] == "hello\n"
     assert engine("GET", "/containers/json?all=1") == []

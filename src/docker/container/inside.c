@@ -73,13 +73,11 @@ static bool send_archive(Call *call, const char *path, const char *mode, GError 
         return link_finish_tool(link, error) && call_answer_with(call, head, "", error);
     if (!call_stream_with(call, head, error))
         return false;
-    /* A client leaves as soon as it has the archive's end, which is no reason to fail the tool. */
-    link->client = -1;
     do
         if (data.left && !call_write(call, data.at, data.left, error))
             return false;
     while (link_next_data(link, &data));
-    return link_finish_tool(link, error);
+    return link_let_tool_end(link, error);
 }
 
 bool docker_archive_read(Call *call, GError **error)
@@ -163,14 +161,8 @@ static json_t *complete_sample(json_t *sample, const json_t *before, const json_
     return sample;
 }
 
-bool docker_container_stats(Call *call, GError **error)
+static bool send_samples(Call *call, const json_t *container, Link *link, GError **error)
 {
-    g_autoptr(json_t) container = container_find(call, call->name, error);
-    if (container && !container_is(container, "running"))
-        return call_answer(call, 200, complete_sample(json_object(), NULL, container), error);
-    g_autoptr(Link) link = container ? open_tool(call, container, "/usage", NULL, error) : NULL;
-    if (!link)
-        return false;
     bool stream = !call_text(call, "stream") || call_flag(call, "stream");
     g_autoptr(json_t) before = NULL;
     g_autoptr(GByteArray) text = g_byte_array_new();
@@ -192,4 +184,17 @@ bool docker_container_stats(Call *call, GError **error)
         g_byte_array_remove_range(text, 0, text->len - (guint)rest.left);
     }
     return call->answered || fail_garbled(error);
+}
+
+bool docker_container_stats(Call *call, GError **error)
+{
+    g_autoptr(json_t) container = container_find(call, call->name, error);
+    if (container && !container_is(container, "running"))
+        return call_answer(call, 200, complete_sample(json_object(), NULL, container), error);
+    g_autoptr(Link) link = container ? open_tool(call, container, "/usage", NULL, error) : NULL;
+    if (!link)
+        return false;
+    bool sent = send_samples(call, container, link, error);
+    link_let_tool_end(link, NULL);
+    return sent;
 }

@@ -1,10 +1,12 @@
 /* The tools that say what runs, and what it uses. */
 #include <dirent.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/fd.h"
 #include "guest/account.h"
 #include "guest/container/tools.h"
 #include "guest/problem.h"
@@ -103,10 +105,11 @@ static bool print_usage(void)
            fflush(stdout) == 0;
 }
 
-/* usage: a line of counters each second, until nobody listens. */
+/* usage: a line of counters each second, until its input ends. */
 bool tool_usage(int argc, char **argv)
 {
     while (print_usage())
-        sleep(1);
+        if (fd_wait(STDIN_FILENO, POLLIN, deadline_in(1000)))
+            return true;
     return problem_errno("reporting usage");
 }
