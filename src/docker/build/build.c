@@ -132,13 +132,14 @@ static bool begin_stage(Builder *builder, const Instruction *from, const json_t 
     g_free(*ret_name);
     *ret_name = count == 3 ? g_ascii_strdown(words[2], -1) : NULL;
     g_free(builder->image);
-    builder->image = g_strdup(text_or(image, "digest", ""));
+    bool empty = g_str_equal(words[0], "scratch");
+    builder->image = g_strdup(empty ? words[0] : text_or(image, "digest", ""));
     json_decref(builder->config);
     builder->config = reference_config(image);
     json_object_clear(builder->arguments);
     builder->own_command = false;
     builder->base = json_get_bool(image, "built_in") ? BASE_BUILT_IN : BASE_ORDINARY;
-    if (g_str_equal(words[0], "scratch")) {
+    if (empty) {
         /* A step of its own, so that the next has a parent. */
         builder->base = BASE_EMPTY;
         return builder_step(builder, "FROM scratch", "", NULL, NULL, error);
