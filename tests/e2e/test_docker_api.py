@@ -122,7 +122,7 @@ def test_a_gated_call_needs_an_approval_and_spends_it(private_kosa8, tmp_path):
     assert "[approval.required]" in engine("DELETE", f"/containers/{made}", status=403)["message"]
     assert "[approval.required]" in refusal(engine, 403, HostConfig={"AutoRemove": True})
     sly = {"image": "busybox", "main": {"argv": ["true"], "remove": True}}
-    assert private_kosa8.api("POST", "/v1/sandboxes", sly)[0] == 400
+    assert private_kosa8.api("POST", "/v1/sandboxes", sly)[0] == 403
     assert len(office.names()) == 1
 
 
@@ -144,6 +144,7 @@ def test_containers_outlive_the_daemon(private_kosa8):
     engine.start("always", COUNT, {"RestartPolicy": {"Name": "always"}})
     engine.start("done", "exit 4")
     assert engine.wait("done") == 4
+    engine("POST", "/containers/always/update", {"RestartPolicy": {"Name": ""}})
     started = engine.state("always")["StartedAt"]
 
     private_kosa8("daemon", "stop")

@@ -117,10 +117,13 @@ bool docker_container_update(Call *call, GError **error)
     g_autoptr(json_t) wanted = options_accept(call->body, options, "", error);
     json_t *restart =
         wanted ? restart_settings_for(json_object_get(wanted, "RestartPolicy"), error) : NULL;
-    g_autoptr(json_t) result = restart
-                                   ? container_post(call, SANDBOX "/main/update",
-                                                    json_pack("{so}", "restart", restart), error)
-                                   : NULL;
+    g_autoptr(json_t) args = restart ? json_pack("{so}", "restart", restart) : NULL;
+    if (!args)
+        return false;
+    /* A policy without a name leaves the container's as it is. */
+    g_autoptr(json_t) result = value_is_blank(wanted) ? container_find(call, call->name, error)
+                                                      : container_post(call, SANDBOX "/main/update",
+                                                                       json_incref(args), error);
     return result && call_answer(call, 200, json_pack("{s[]}", "Warnings"), error);
 }
 

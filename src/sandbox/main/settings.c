@@ -113,9 +113,6 @@ bool main_amend_profile(json_t *profile, const json_t *args, GError **error)
     if (json_is_object(main) && json_get_string(args, "from"))
         return fail(error, "request.invalid",
                     "a snapshot brings its own processes, so 'main' cannot be set\nLeave it out.");
-    if (json_get_bool(main, "remove") && !json_get_bool(args, "temporary"))
-        return fail(error, "request.invalid",
-                    "a sandbox that removes itself is temporary\nSet 'temporary' too.");
     if (json_is_object(labels))
         json_object_set_new(profile, "labels", json_deep_copy(labels));
     if (json_is_object(main))
