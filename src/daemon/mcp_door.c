@@ -66,9 +66,9 @@ static int admit(Door *door)
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return -1;
     g_autoptr(Record) record = sandbox_record(sandbox);
-    g_autofree char *name = g_strconcat(MCP_INSIDER_PREFIX, sandbox_name(sandbox), NULL);
     Caller person = caller_of_owner(json_get_string(record->profile, "owner"));
-    Caller agent = caller_agent(&person, name, json_get_string(record->profile, "lineage"));
+    Caller agent = caller_inside(&person, sandbox_name(sandbox), record->id,
+                                 json_get_string(record->profile, "lineage"));
 
     Visit *visit = g_new(Visit, 1);
     *visit = (Visit){ g_atomic_rc_box_acquire(door), { &narrow_service, agent }, ends[1] };

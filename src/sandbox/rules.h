@@ -22,8 +22,8 @@ typedef struct {
 
 /* Judges by the policy's rules too, and logs all but an allow. With no rules at all, it allows and
  * records nothing: the entry is 0. An error is a denial. It fills in the layers and the caller. */
-MUST_USE bool engine_decide_call(Engine *engine, const CallMaker *maker, const RuleCall *call,
-                                 bool approved, RuleDecision *ret, GError **error);
+MUST_USE bool engine_decide_call(Engine *engine, const CallMaker *maker, RuleQuestion question,
+                                 RuleDecision *ret, GError **error);
 void engine_report_call(Engine *engine, const CallMaker *maker, int64_t entry, RuleOutcome outcome);
 
 /* What a person set for an agent outside any sandbox: {version, scorer, rules?}, or NULL. */

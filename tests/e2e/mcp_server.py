@@ -53,9 +53,8 @@ class Server:
         for name in ("configure", "report", "wait", "test_tool_with_progress", *FIXED_RESULTS):
             self.define({"name": name})
         self.define({"name": "echo", "inputSchema": TEXT})
-        self.define(
-            {"name": "read_note", "inputSchema": TEXT, "annotations": {"readOnlyHint": True}}
-        )
+        hints = {"readOnlyHint": True, "openWorldHint": False}
+        self.define({"name": "read_note", "inputSchema": TEXT, "annotations": hints})
         self.define({"name": "json_schema_2020_12_tool", "inputSchema": CONTACT})
         for name in ("test_trigger_tool_change", "test_logging_tool", "test_streaming_elicitation"):
             self.define({"name": name})

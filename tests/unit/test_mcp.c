@@ -90,27 +90,32 @@ static void test_results(void)
     }
 }
 
+#define SAFE "'readOnlyHint':true,'openWorldHint':false"
+
 static void test_scorer(void)
 {
     static const struct {
         const char *name, *hints, *arguments;
         bool allowed;
     } cases[] = {
-        { "read_file", "'readOnlyHint':true", "{'path':'/workspace/src/main.c'}", true },
-        { "listIssues", "'readOnlyHint':true", "{'page':2,'labels':['bug']}", true },
+        { "read_file", SAFE, "{'path':'/workspace/src/main.c'}", true },
+        { "listIssues", SAFE, "{'page':2,'labels':['bug']}", true },
         { "read_file", "'openWorldHint':false", "{}" },
-        { "frobnicate", "'readOnlyHint':true,'openWorldHint':false", "{}" },
-        { "get_and_delete", "'readOnlyHint':true", "{}" },
-        { "get_secret", "'readOnlyHint':true", "{}" },
-        { "read_file", "'readOnlyHint':true,'destructiveHint':true", "{}" },
-        { "read_file", "'readOnlyHint':true", "{'path':'a/../b'}" },
-        { "read_file", "'readOnlyHint':true", "{'path':'.npmrc'}" },
-        { "read_file", "'readOnlyHint':true", "{'path':'/etc/hosts'}" },
-        { "read_file", "'readOnlyHint':true", "{'path':'a\\u200bb'}" },
-        { "read_file", "'readOnlyHint':true", "{'a':[{'b':'x; y'}]}" },
-        { "read_file", "'readOnlyHint':true", "{'force':true}" },
-        { "get_page", "'readOnlyHint':true", "{'url':'https://a.example.test'}" },
-        { "search", "'readOnlyHint':true", "{'q':'c2VjcmV0IHBheWxvYWQgaGVyZQ'}" },
+        { "search", "'readOnlyHint':true,'openWorldHint':true", "{'q':'the merger is on Monday'}" },
+        { "get_page", "'readOnlyHint':true", "{'url':'a.example.test/the-merger'}" },
+        { "read_file", SAFE, "{'lines':[1,2,3,4,5,6,7,8]}" },
+        { "frobnicate", SAFE, "{}" },
+        { "get_and_delete", SAFE, "{}" },
+        { "get_secret", SAFE, "{}" },
+        { "read_file", SAFE ",'destructiveHint':true", "{}" },
+        { "read_file", SAFE, "{'path':'a/../b'}" },
+        { "read_file", SAFE, "{'path':'.npmrc'}" },
+        { "read_file", SAFE, "{'path':'/etc/hosts'}" },
+        { "read_file", SAFE, "{'path':'a\\u200bb'}" },
+        { "read_file", SAFE, "{'a':[{'b':'x; y'}]}" },
+        { "read_file", SAFE, "{'force':true}" },
+        { "get_page", SAFE, "{'url':'https://a.example.test'}" },
+        { "search", SAFE, "{'q':'c2VjcmV0IHBheWxvYWQgaGVyZQ'}" },
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autofree char *text =

@@ -11,11 +11,11 @@
 #include "cli/launch.h"
 #include "cli/mcp/mcp.h"
 #include "cli/print.h"
+#include "cli/rules.h"
 #include "crypto/random.h"
 #include "mcp/front/http.h"
 #include "mcp/front/listener.h"
 #include "mcp/front/stdio.h"
-#include "rules/set.h"
 
 #define TOKEN_SIZE 32
 #define MIN_TOKEN_LENGTH 16
@@ -39,16 +39,14 @@ static int find_daemon(void *unused, GError **error)
 
 static bool set_up_agent(const ServeOptions *options, GError **error)
 {
-    g_autoptr(RuleSet) rules = options->rules ? rule_set_load(options->rules, error) : NULL;
-    if (options->rules && !rules)
+    g_autoptr(json_t) args = json_pack("{sb}", "scorer", options->scorer);
+    if (!rules_add_to_request(args, options->rules, error))
         return false;
-    g_autoptr(json_t) args = json_pack("{sb sO*}", "scorer", options->scorer, "rules",
-                                       rules ? rule_set_document(rules) : NULL);
     if (options->no_rules)
         json_object_set_new(args, "rules", json_null());
     g_autofree char *path = client_path("/v1/mcp/agents/%s", options->agent);
     g_autoptr(json_t) agent = client_call("PUT", path, args, error);
-    if (json_get_bool(agent, "has_rules") && !rules)
+    if (json_get_bool(agent, "has_rules") && !options->rules)
         print_notice("the agent %s keeps its earlier rules; --no-rules drops them", options->agent);
     return agent != NULL;
 }

@@ -29,8 +29,8 @@ void mcp_asker_init(McpAsker *asker)
         .policy = engine_policy(mcp_gateway.engine),
         .servers = mcp_servers_of(current),
     };
-    if (g_str_has_prefix(asker->caller.name, MCP_INSIDER_PREFIX)) {
-        asker->sandbox = &asker->caller.name[strlen(MCP_INSIDER_PREFIX)];
+    if (g_str_has_prefix(asker->caller.name, CALLER_INSIDER_PREFIX)) {
+        asker->sandbox = &asker->caller.name[strlen(CALLER_INSIDER_PREFIX)];
         asker->listed = servers_given_to(asker);
     }
     for (guint i = asker->servers->len; i-- > 0;)

@@ -80,25 +80,25 @@ static bool pass_pin(Call *call, GError **error)
 static bool learn_maker(Call *call, GError **error)
 {
     const McpAsker *asker = &call->asker;
-    g_autoptr(json_t) agents = store_list(mcp_gateway.store, MCP_AGENT_KIND, error);
-    const json_t *agent = json_object_get(agents, asker->caller.owner);
+    g_autoptr(json_t) agent = NULL;
+    if (!rules_read_agent(mcp_gateway.engine, asker->caller.owner, &agent, error))
+        return false;
     const json_t *rules = json_object_get(agent, "rules");
-    if (agent && json_get_integer(agent, "version", 0) != MCP_RECORD_VERSION)
-        return fail(error, "agent.incompatible", "this agent was set up by a later kosa8");
     call->scorer = json_get_bool(asker->policy->installed ? asker->policy->tools : agent, "scorer");
     call->maker = (CallMaker){ asker->sandbox, asker->caller.name, asker->caller.lineage,
                                rules ? rule_set_new(rules, error) : NULL };
-    return agents && (!rules || call->maker.own);
+    return !rules || call->maker.own;
 }
 
 static bool decide(Call *call, bool approved, RuleDecision *ret, GError **error)
 {
     g_autoptr(RuleCall) judged = rule_call_new(call->tool.full_name, call->arguments);
-    bool decided =
-        engine_decide_call(mcp_gateway.engine, &call->maker, judged, approved, ret, error);
+    RuleQuestion question = { .call = judged,
+                              .approved = approved,
+                              .asks = call->policy_asks ? POLICY_RULE : NULL };
+    bool decided = engine_decide_call(mcp_gateway.engine, &call->maker, question, ret, error);
     call->entry = decided ? ret->entry : 0;
-    return decided && (ret->effect != EFFECT_DENY ||
-                       fail(error, "rules.denied", "rule %s denies this call", ret->rule));
+    return decided && (ret->effect != EFFECT_DENY || rule_fail_denied(judged, ret, error));
 }
 
 static void report(Call *call, RuleOutcome outcome)
@@ -132,14 +132,8 @@ static bool pass_rules(Call *call, GError **error)
     RuleDecision decision;
     if (!learn_maker(call, error) || !decide(call, false, &decision, error))
         return false;
-    if (decision.effect == EFFECT_ASK)
-        return pass_ask(call, decision.rule, error) && decide(call, true, &decision, error) &&
-               (decision.effect == EFFECT_ALLOW ||
-                fail(error, "rules.denied", "rule %s still holds this call", decision.rule));
-    if (!call->policy_asks || pass_ask(call, POLICY_RULE, error))
-        return true;
-    report(call, OUTCOME_UNSENT);
-    return false;
+    return decision.effect == EFFECT_ALLOW ||
+           (pass_ask(call, decision.rule, error) && decide(call, true, &decision, error));
 }
 
 static json_t *run_native(Call *call, McpWait *wait, GError **error)

@@ -7,9 +7,6 @@
 #include "mcp/upstream/upstream.h"
 #include "sandbox/engine.h"
 
-/* Starts the name of the agent inside a sandbox. No other agent's name holds a colon. */
-#define MCP_INSIDER_PREFIX "sandbox:"
-
 /* A socket on which the native API serves `caller`, or -1. */
 typedef int McpConnector(const void *service, const Caller *caller, GError **error);
 

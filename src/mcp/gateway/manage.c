@@ -4,7 +4,7 @@
 #include "mcp/gateway/consent.h"
 #include "mcp/gateway/pins.h"
 #include "mcp/gateway/server.h"
-#include "rules/set.h"
+#include "sandbox/rules.h"
 
 #define SERVER_ID_SIZE 16
 
@@ -116,17 +116,18 @@ json_t *mcp_set_agent(Engine *engine, const char *name, const json_t *args, GErr
     if (!json_check_fields(args, fields, error) || !text_check_name("agent's name", name, error))
         return NULL;
     json_t *rules = json_object_get(args, "rules");
-    g_autoptr(RuleSet) checked = json_is_object(rules) ? rule_set_new(rules, error) : NULL;
-    if (json_is_object(rules) && !checked)
+    if (json_is_object(rules) && !rules_check_own(rules, error))
         return NULL;
 
     Caller agent = caller_agent(caller_current(), name, NULL);
-    g_autoptr(json_t) all = store_list(mcp_gateway.store, MCP_AGENT_KIND, error);
-    rules = rules ? rules : json_object_get(json_object_get(all, agent.owner), "rules");
+    g_autoptr(json_t) before = NULL;
+    if (!rules_read_agent(engine, agent.owner, &before, error))
+        return NULL;
+    rules = rules ? rules : json_object_get(before, "rules");
     g_autoptr(json_t) record =
-        json_pack("{si sb sO*}", "version", MCP_RECORD_VERSION, "scorer",
+        json_pack("{si sb sO*}", "version", RULES_AGENT_VERSION, "scorer",
                   json_get_bool(args, "scorer"), "rules", json_is_object(rules) ? rules : NULL);
-    if (!all || !store_put(mcp_gateway.store, MCP_AGENT_KIND, agent.owner, record, error))
+    if (!store_put(mcp_gateway.store, RULES_AGENT_KIND, agent.owner, record, error))
         return NULL;
     return json_pack("{ss sb sb}", "name", name, "scorer", json_get_bool(args, "scorer"),
                      "has_rules", json_is_object(rules));

@@ -6,13 +6,12 @@
 #define MAX_VALUES 32
 /* A run of this many letters and digits is more likely a key or a payload than a word. */
 #define MAX_WORD_LENGTH 23
-/* No shell, URL, query language or encoding can be spelled with only these. */
+/* No shell syntax, query language or escape can be spelled with only these. */
 #define PLAIN_CHARACTERS G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS " _-./,"
 
-#define POINTS_FOR_VERB 45
-#define POINTS_FOR_HINT 45
-#define POINTS_FOR_CLOSED_WORLD 10
-#define COST_OF_MANY_VALUES 10
+#define POINTS_FOR_VERB 50
+#define POINTS_FOR_HINT 50
+#define COST_OF_MANY_VALUES 20
 #define FEW_VALUES 8
 
 static const char *const reading_verbs[] = {
@@ -106,6 +105,9 @@ Score scorer_judge(const json_t *definition, const json_t *arguments)
     const char *veto = name ? veto_text(name, strlen(name)) : "no name";
     if (!veto && json_get_bool(hints, "destructiveHint"))
         veto = "a destructive tool";
+    /* A web search only reads, yet carries its words out. MCP takes a missing hint as true. */
+    if (!veto && !json_is_false(json_object_get(hints, "openWorldHint")))
+        veto = "a tool that may reach the outside world";
     if (!veto)
         veto = veto_value((json_t *)arguments, &count);
     if (veto)
@@ -113,7 +115,5 @@ Score scorer_judge(const json_t *definition, const json_t *arguments)
 
     unsigned score = (mentions(name, reading_verbs) ? POINTS_FOR_VERB : 0) +
                      (json_get_bool(hints, "readOnlyHint") ? POINTS_FOR_HINT : 0);
-    if (json_is_false(json_object_get(hints, "openWorldHint")))
-        score += POINTS_FOR_CLOSED_WORLD;
     return (Score){ NULL, count > FEW_VALUES ? score - MIN(score, COST_OF_MANY_VALUES) : score };
 }

@@ -6,7 +6,6 @@
 #include "store/store.h"
 
 #define MCP_SERVER_KIND "mcp-server"
-#define MCP_AGENT_KIND "mcp-agent"
 #define MCP_MAX_SERVERS 256
 
 typedef struct McpServer McpServer;

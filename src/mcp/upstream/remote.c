@@ -9,7 +9,7 @@
 typedef struct {
     McpTransport transport;
     const ApiClient *api;
-    char *sandbox;
+    char *sandbox, *sandbox_id;
     json_t *argv; /* all that every request shares */
 
     GMutex lock;
@@ -20,6 +20,15 @@ static void add_header(json_t *argv, const char *name, const char *value)
 {
     json_array_append_new(argv, json_string("--header"));
     json_array_append_new(argv, json_sprintf("%s: %s", name, value));
+}
+
+/* No process stays in the sandbox to tell us of its end, and an agent may then take its name. */
+static bool check_sandbox(const Remote *remote, GError **error)
+{
+    g_autofree char *path = client_path("/v1/sandboxes/%s", remote->sandbox);
+    g_autoptr(json_t) sandbox = api_call(remote->api, "GET", path, NULL, NULL);
+    return g_strcmp0(json_get_string(sandbox, "id"), remote->sandbox_id) == 0 ||
+           fail(error, "server.damaged", "its sandbox %s is gone", remote->sandbox);
 }
 
 static McpPipe *post(Remote *remote, const json_t *message, const json_t *headers, GError **error)
@@ -34,7 +43,9 @@ static McpPipe *post(Remote *remote, const json_t *message, const json_t *header
     g_mutex_unlock(&remote->lock);
 
     g_autoptr(json_t) args = json_pack("{so sb}", "argv", argv, "stdin", true);
-    McpPipe *pipe = mcp_pipe_open(remote->api, remote->sandbox, "/exec", args, error);
+    McpPipe *pipe = check_sandbox(remote, error)
+                        ? mcp_pipe_open(remote->api, remote->sandbox, "/exec", args, error)
+                        : NULL;
     g_autofree char *body = mcp_line(message);
     if (pipe)
         mcp_pipe_set_input(pipe, reader_of(body, strlen(body)));
@@ -138,6 +149,7 @@ static void remote_free(McpTransport *transport)
     json_decref(remote->argv);
     g_mutex_clear(&remote->lock);
     g_free(remote->sandbox);
+    g_free(remote->sandbox_id);
     g_free(remote);
 }
 
@@ -168,6 +180,7 @@ McpTransport *mcp_remote_open(const ApiClient *api, const json_t *server, const 
     remote->transport.free = remote_free;
     remote->api = api;
     remote->sandbox = g_strdup(json_get_string(sandbox, "name"));
+    remote->sandbox_id = g_strdup(json_get_string(sandbox, "id"));
     remote->argv = json_from_strings(curl);
     g_mutex_init(&remote->lock);
 

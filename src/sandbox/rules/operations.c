@@ -92,10 +92,9 @@ static Terms *maker_terms(Engine *engine, const CallMaker *maker, GError **error
     return terms;
 }
 
-bool engine_decide_call(Engine *engine, const CallMaker *maker, const RuleCall *call, bool approved,
+bool engine_decide_call(Engine *engine, const CallMaker *maker, RuleQuestion question,
                         RuleDecision *ret, GError **error)
 {
-    RuleQuestion question = { .call = call, .approved = approved };
     g_autoptr(Terms) terms = maker_terms(engine, maker, error);
     *ret = (RuleDecision){ .effect = EFFECT_DENY, .rule = RULE_NO_ANSWER };
     if (!terms)
