@@ -69,11 +69,19 @@ static bool is_in_family(const Scope *scope, const char *name)
     return name && json_object_get(scope->family, name);
 }
 
+static bool follow_name(Scope *scope, bool from_family, const char *name)
+{
+    if (from_family && name)
+        json_object_set_new(scope->family, name, json_true());
+    return is_in_family(scope, name);
+}
+
 static bool concerns_family(Scope *scope, const AuditEntry *entry)
 {
     g_autofree char *target = entry_text(entry, ENTRY_TARGET);
     bool concerns = is_in_family(scope, target);
-    if (!entry_is(entry, "sandbox.fork")) {
+    bool renames = entry_is(entry, "sandbox.rename");
+    if (!renames && !entry_is(entry, "sandbox.fork")) {
         Reader spelled = entry->fields[ENTRY_REFS];
         bool may_name = !concerns && memmem(spelled.at, spelled.left, "sandbox", strlen("sandbox"));
         g_autoptr(json_t) refs = may_name ? entry_object(entry, ENTRY_REFS) : NULL;
@@ -81,13 +89,10 @@ static bool concerns_family(Scope *scope, const AuditEntry *entry)
     }
     g_autoptr(json_t) detail = entry_object(entry, ENTRY_DETAIL);
     const json_t *clones = json_object_get(detail, "sandboxes");
-    bool makes_it = false;
-    for (size_t i = 0; i < json_array_size(clones); i++) {
-        const char *name = json_get_string(json_array_get(clones, i), "name");
-        makes_it = makes_it || is_in_family(scope, name);
-        if (concerns && name)
-            json_object_set_new(scope->family, name, json_true());
-    }
+    bool makes_it = renames && follow_name(scope, concerns, json_get_string(detail, "name"));
+    for (size_t i = 0; i < json_array_size(clones); i++)
+        makes_it |=
+            follow_name(scope, concerns, json_get_string(json_array_get(clones, i), "name"));
     return concerns || makes_it;
 }
 

@@ -195,21 +195,34 @@ class Verifier:
         installs = [entry for entry in self.having("policy.install") if entry["status"] == "ok"]
         named |= {entry["detail"]["sha256"] for entry in installs}
         require(named - {None} <= self.policies.keys(), "policies")
+        self.policies_in_force()
         intents, spent, unused = set(), set(), {}
         for entry in self.entries:
             refs, detail = entry["refs"], entry["detail"]
             if entry["action"] == "approval.consumed":
-                if entry["target"] in self.grants or not self.retired:
-                    self.spend(entry, spent)
-                unused[entry["seq"]] = (entry["target"], detail["action"])
+                known = entry["target"] in self.grants or not self.retired
+                name = self.spend(entry, spent).get("name") if known else None
+                unused[entry["seq"]] = (entry["target"], detail["action"], name)
             elif entry["status"] == "intent":
                 intents.add(entry["seq"])
                 if "approval" in refs and not 0 < refs["consumed"] <= self.retired:
-                    require(
-                        unused.pop(refs["consumed"]) == (refs["approval"], entry["action"]), "use"
-                    )
+                    approval, action, name = unused.pop(refs["consumed"])
+                    require((approval, action) == (refs["approval"], entry["action"]), "use")
+                    require(name in (None, entry["target"]), "target")
             elif refs.get("intent", 0) >= self.manifest["first"]:
                 require(refs["intent"] in intents, "intent")
+
+    def policies_in_force(self):
+        current, former, until = self.manifest.get("opening_policy"), None, None
+        for entry in self.run:
+            detail = entry["detail"]
+            if (entry["action"], entry["status"]) == ("policy.install", "ok"):
+                former, current = current, detail["sha256"]
+                until = datetime.fromisoformat(entry["time"]) + timedelta(minutes=1)
+            elif entry["action"] in ("approval.granted", "approval.consumed") and current:
+                named, time = detail["policy"], datetime.fromisoformat(entry["time"])
+                if named in self.policies:
+                    require(named == current or (named == former and time <= until), "in force")
 
     def spend(self, entry, spent):
         grant, step = self.grants[entry["target"]], entry["detail"]["step"]
@@ -219,6 +232,7 @@ class Verifier:
         require(step >= 0 and request["steps"][step]["action"] == entry["detail"]["action"], "step")
         require((entry["target"], step) not in spent, "replay")
         spent.add((entry["target"], step))
+        return request["steps"][step]
 
     def keys(self):
         files, current = self.files, self.manifest.get("policy")

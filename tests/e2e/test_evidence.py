@@ -55,6 +55,11 @@ def test_a_sandboxs_story_is_exported_and_verifies(private_kosa8, tmp_path):
     assert verify(kosa8, package, host_key, kept)["ok"]
     assert verify(kosa8, package, tmp_path / "root.pub")["failed_step"] == 1
 
+    assert kosa8.api("POST", f"/v1/sandboxes/{box}/rename", {"to": "alias"})[0] == 200
+    kosa8("exec", "alias", "true")
+    kosa8("evidence", "export", "--sandbox", box, "-o", package)
+    assert entries_of(package)[-1]["target"] == "alias"
+
     kosa8("evidence", "export", "--key", tmp_path / "me", "-o", package)
     assert verify(kosa8, package, tmp_path / "root.pub", kept)["ok"]
     assert verify(kosa8, package, tmp_path / "me.pub")["ok"]

@@ -10,7 +10,7 @@ import re
 import tarfile
 
 import pytest
-from evidence_verifier import Verifier, canonical, unpack
+from evidence_verifier import Verifier, canonical, sha256, unpack
 from forger import PEM, Forgery, pack, sign
 from harness import ROOT, Kosa8
 from harness.browser import Browser
@@ -171,6 +171,15 @@ def seal_with_another_key(forged):
     detail |= {"public_key": PEM.decode(), "envelope": sign("seal", detail["statement"].encode())}
 
 
+def approve_under_a_former_policy(forged):
+    text = "version: 1\nserial: 99\n"
+    kept = {"policy": text, "signatures": [sign("policy", text.encode())], "root": PEM.decode()}
+    forged.files[f"policy-{sha256(text.encode())}.json"] = canonical({"version": 1} | kept)
+    install = forged.find("policy.install")
+    later = {"time": "2001-01-01T00:00:00.000000Z", "detail": {"sha256": sha256(text.encode())}}
+    forged.find("sandbox.fork").update(install | later)
+
+
 def detail(action, /, **changes):
     return lambda forged: forged.find(action)["detail"].update(changes)
 
@@ -210,6 +219,8 @@ FORGERIES = {
     ),
     "other step": (7, detail("approval.consumed", action="snapshot.remove"), None),
     "other action": (7, lambda f: approved_intent(f).update(action="snapshot.remove"), None),
+    "other target": (7, lambda f: approved_intent(f).update(target="payroll"), None),
+    "former policy": (7, approve_under_a_former_policy, None),
     "no intent": (7, lambda f: f.find("sandbox.fork", "intent").update(status="ok"), None),
     "seal key": (8, seal_with_another_key, None),
     "checkpoint key": (
@@ -247,6 +258,11 @@ def test_only_a_kept_checkpoint_exposes_a_rewrite_with_every_key(check):
     assert (
         check(forged.finish(), *flags, "--against", SAMPLE / "checkpoint.json")["failed_step"] == 3
     )
+
+
+def test_an_unchecked_trust_root_is_pointed_out(check):
+    root = json.loads(unpack(PACKAGE)["manifest.json"])["trust_root"]
+    assert any(root in note for note in check(PACKAGE, *TRUST)["notes"])
 
 
 def test_an_action_with_its_approval_stripped_is_pointed_out(check):

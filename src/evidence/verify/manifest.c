@@ -173,6 +173,11 @@ char *step_keys(Evidence *evidence, GError **error)
                                 "with keys of their own.");
         return g_strdup("The keys agree with each other. None was compared with a trusted key.");
     }
+    if (policy && !is_trusted(evidence, policy->root))
+        evidence_note(evidence,
+                      "The policy, and so each approver, rests on the trust root %s. Compare that "
+                      "with the organisation's: the package's signer could have made one up.",
+                      root);
     if (is_signed_by_trusted(evidence))
         return g_strdup_printf("The keys agree with each other, and the trusted key %.16s signed "
                                "the package.",

@@ -1,13 +1,14 @@
 /* Step 7: what an entry refers to is there, and is what the entry says. */
 #include "evidence/verify/steps.h"
 
-/* The daemon checks the time and then writes the entry. */
-#define EXPIRY_SLACK G_TIME_SPAN_MINUTE
+/* The daemon checks the time and the policy, and then writes the entry. */
+#define SLACK G_TIME_SPAN_MINUTE
 
 typedef struct {
     uint8_t *is_intent; /* for each entry of the run */
-    json_t *unused;     /* by SEQ, the spendings that no action has followed: [ID, action] */
-    const Policy *policy;
+    json_t *unused;     /* by SEQ, the spendings that no action has followed: [ID, action, name] */
+    const Policy *policy, *former_policy;
+    int64_t installed;
     uint64_t references, retired, unapproved, first_unapproved;
 } Tracing;
 
@@ -16,18 +17,29 @@ static bool has_retired(const Evidence *evidence)
     return package_has(evidence->package, PACKAGE_ANCHOR);
 }
 
+/* In microseconds; INT64_MAX if it is not a time. */
+static int64_t time_of(const AuditEntry *entry)
+{
+    g_autofree char *time = entry_text(entry, ENTRY_TIME);
+    g_autoptr(GDateTime) when = g_date_time_new_from_iso8601(time, NULL);
+    return when ? g_date_time_to_unix(when) * G_USEC_PER_SEC : INT64_MAX;
+}
+
+static const json_t *step_spent(const json_t *approval, const json_t *detail)
+{
+    const json_t *steps = json_object_get(json_object_get(approval, "request"), "steps");
+    return json_array_get(steps, (size_t)json_get_integer(detail, "step", -1));
+}
+
 static bool check_step(json_t *approval, const AuditEntry *entry, const json_t *detail,
                        GError **error)
 {
     int64_t index = json_get_integer(detail, "step", -1);
-    const json_t *steps = json_object_get(json_object_get(approval, "request"), "steps");
-    if (!json_equal(json_object_get(json_array_get(steps, (size_t)index), "action"),
+    if (!json_equal(json_object_get(step_spent(approval, detail), "action"),
                     json_object_get(detail, "action")))
         return fail(error, DAMAGED, "it spends an approval on an action that was not approved");
     g_autofree char *time = entry_text(entry, ENTRY_TIME);
-    g_autoptr(GDateTime) when = g_date_time_new_from_iso8601(time, NULL);
-    if (!when || g_date_time_to_unix(when) * G_USEC_PER_SEC - EXPIRY_SLACK >
-                     json_get_integer(approval, "expires", 0))
+    if (time_of(entry) - SLACK > json_get_integer(approval, "expires", 0))
         return fail(error, DAMAGED, "it spends an approval that had expired");
     json_t *spent = json_object_get(approval, "spent");
     g_autofree char *key = g_strdup_printf("%" PRId64, index);
@@ -52,7 +64,8 @@ static bool trace_spending(Evidence *evidence, const AuditEntry *entry, Tracing 
         return false;
     g_autofree char *key = g_strdup_printf("%" PRIu64, entry->sequence);
     json_object_set_new(tracing->unused, key,
-                        json_pack("[s s?]", id, json_get_string(detail, "action")));
+                        json_pack("[s s? s?]", id, json_get_string(detail, "action"),
+                                  json_get_string(step_spent(approval, detail), "name")));
     tracing->references++;
     return true;
 }
@@ -81,7 +94,9 @@ static bool trace_intent(Evidence *evidence, const AuditEntry *entry, const json
         return true;
     g_autofree char *key = g_strdup_printf("%" PRId64, consumed);
     g_autofree char *action = entry_text(entry, ENTRY_ACTION);
-    g_autoptr(json_t) expected = json_pack("[s s]", id, action);
+    g_autofree char *target = entry_text(entry, ENTRY_TARGET);
+    bool named = json_is_string(json_array_get(json_object_get(tracing->unused, key), 2));
+    g_autoptr(json_t) expected = json_pack("[s s s?]", id, action, named ? target : NULL);
     tracing->references++;
     return (json_equal(json_object_get(tracing->unused, key), expected) &&
             json_object_del(tracing->unused, key) == 0) ||
@@ -92,14 +107,36 @@ static bool trace_policy(Evidence *evidence, const AuditEntry *entry, Tracing *t
                          GError **error)
 {
     g_autoptr(json_t) detail = entry_object(entry, ENTRY_DETAIL);
+    const Policy *former = tracing->former_policy = tracing->policy;
     tracing->policy = evidence_policy(evidence, json_get_string(detail, "sha256"));
+    tracing->installed = time_of(entry);
+    if (former && tracing->policy && tracing->policy->serial < former->serial)
+        evidence_note(evidence,
+                      "Entry %" PRIu64
+                      " installs a policy with a lower serial than the one before.",
+                      entry->sequence);
     tracing->references++;
     return tracing->policy || fail(error, DAMAGED, "the package lacks the policy that it installs");
+}
+
+/* An older policy is just as well signed, and may list an approver who has since been removed. */
+static bool check_in_force(const Evidence *evidence, const AuditEntry *entry,
+                           const Tracing *tracing, GError **error)
+{
+    g_autoptr(json_t) detail = entry_object(entry, ENTRY_DETAIL);
+    const Policy *named = evidence_policy(evidence, json_get_string(detail, "policy"));
+    return !tracing->policy || !named || named == tracing->policy ||
+           (named == tracing->former_policy && time_of(entry) - SLACK <= tracing->installed) ||
+           fail(error, DAMAGED, "it counts approvers under a policy that was not in force");
 }
 
 static bool trace(Evidence *evidence, const AuditEntry *entry, void *data, GError **error)
 {
     Tracing *tracing = data;
+    if (entry->sequence >= evidence->first &&
+        (entry_is(entry, ACTION_GRANTED) || entry_is(entry, ACTION_CONSUMED)) &&
+        !check_in_force(evidence, entry, tracing, error))
+        return false;
     if (entry_is(entry, ACTION_CONSUMED))
         return trace_spending(evidence, entry, tracing, error);
     if (entry->sequence < evidence->first)
