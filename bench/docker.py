@@ -1,6 +1,7 @@
 """A whole `docker run --rm`, beside `kosa8 run --rm` and crun on the same image."""
 
 import json
+import os
 import subprocess
 import tempfile
 from contextlib import closing
@@ -19,14 +20,17 @@ CLI = ROOT / "build/test-tools/docker/bin/docker"
 def measure_crun(runs: int) -> list[float]:
     """The floor: new namespaces on the host's own kernel, with no daemon, network or log."""
     with tempfile.TemporaryDirectory() as folder:
-        bundle, quietly = Path(folder), partial(subprocess.run, check=True, capture_output=True)
+        bundle = Path(folder)
+        quietly = partial(subprocess.run, check=True, capture_output=True)
         quietly(["unsquashfs", "-d", bundle / "rootfs", SHARE / "images/busybox.squashfs"])
         quietly(["crun", "spec", "--rootless"], cwd=bundle)
         config = json.loads((bundle / "config.json").read_text())
         config["process"] |= {"args": ["true"], "terminal": False}
         config["mounts"] = [
-            mount for mount in config["mounts"] if "/sys" not in mount["destination"]
+            mount for mount in config["mounts"] if mount["destination"] in ("/proc", "/dev")
         ]
+        for key, own in {"uidMappings": os.getuid(), "gidMappings": os.getgid()}.items():
+            config["linux"][key] = [{"containerID": 0, "hostID": own, "size": 1}]
         (bundle / "config.json").write_text(json.dumps(config))
         argv = [
             "crun",
@@ -61,4 +65,9 @@ def run(report: Report) -> None:
     report.ratio(
         f"{work}, beside `kosa8 run --rm`", samples["docker"], samples["kosa8"], "ms", at_most=2
     )
-    report.ratio(f"{work}, beside `crun run`", samples["docker"], measure_crun(report.runs), "ms")
+    try:
+        floor = measure_crun(report.runs)
+    except subprocess.CalledProcessError as failure:
+        print(f"\ncrun does not run on this host: {failure.stderr.decode().strip()}")
+        return
+    report.ratio(f"{work}, beside `crun run`", samples["docker"], floor, "ms")
