@@ -64,13 +64,19 @@ static GError **first_error(Confinement *confinement)
     return confinement->error ? NULL : &confinement->error;
 }
 
-static void add_rule(Confinement *confinement, uint32_t action, const char *name,
-                     const struct scmp_arg_cmp *condition)
+static void add_rule_if_all(Confinement *confinement, uint32_t action, const char *name,
+                            const struct scmp_arg_cmp *conditions, unsigned count)
 {
     int number = seccomp_syscall_resolve_name(name);
     if (number == __NR_SCMP_ERROR ||
-        seccomp_rule_add_array(confinement->calls, action, number, condition != NULL, condition))
+        seccomp_rule_add_array(confinement->calls, action, number, count, conditions))
         fail(first_error(confinement), "confine.failed", "cannot add a seccomp rule for %s", name);
+}
+
+static void add_rule(Confinement *confinement, uint32_t action, const char *name,
+                     const struct scmp_arg_cmp *condition)
+{
+    add_rule_if_all(confinement, action, name, condition, condition != NULL);
 }
 
 static void allow_basic_calls(Confinement *confinement)
@@ -128,13 +134,22 @@ void confinement_free(Confinement *confinement)
     g_free(confinement);
 }
 
+static void allow_opening(Confinement *confinement, int flag_mask, int flags)
+{
+    const struct scmp_arg_cmp conditions[] = { SCMP_A2(SCMP_CMP_MASKED_EQ, flag_mask, flags),
+                                               SCMP_A3(SCMP_CMP_MASKED_EQ, S_ISUID, 0) };
+    add_rule_if_all(confinement, SCMP_ACT_ALLOW, "openat", conditions, G_N_ELEMENTS(conditions));
+}
+
 void confinement_allow_path(Confinement *confinement, const char *path, ConfineAccess access)
 {
+    /* A call that makes no file may leave anything in its mode. */
+    add_rule(confinement, SCMP_ACT_ALLOW, "openat",
+             &SCMP_A2(SCMP_CMP_MASKED_EQ, O_TRUNC | O_CREAT | (O_TMPFILE & ~O_DIRECTORY), 0));
     /* Before its version 3, Landlock lets O_TRUNC empty any file that is not opened for writing. */
-    add_rule(confinement, SCMP_ACT_ALLOW, "openat", &SCMP_A2(SCMP_CMP_MASKED_EQ, O_TRUNC, 0));
+    allow_opening(confinement, O_TRUNC, 0);
     for (int mode = O_WRONLY; access == CONFINE_WRITE && mode <= O_RDWR; mode++)
-        add_rule(confinement, SCMP_ACT_ALLOW, "openat",
-                 &SCMP_A2(SCMP_CMP_MASKED_EQ, O_TRUNC | O_ACCMODE, O_TRUNC | mode));
+        allow_opening(confinement, O_TRUNC | O_ACCMODE, O_TRUNC | mode);
     confinement_allow_calls(confinement, "getdents64");
 
     auto_fd fd = open(path, O_PATH | O_CLOEXEC);
@@ -202,6 +217,12 @@ void confinement_allow_call_with(Confinement *confinement, const char *name, uns
                                  uint64_t value)
 {
     add_rule(confinement, SCMP_ACT_ALLOW, name, &SCMP_CMP(index, SCMP_CMP_EQ, value));
+}
+
+void confinement_allow_mode_changes(Confinement *confinement)
+{
+    add_rule(confinement, SCMP_ACT_ALLOW, "chmod", &SCMP_A1(SCMP_CMP_MASKED_EQ, S_ISUID, 0));
+    add_rule(confinement, SCMP_ACT_ALLOW, "fchmod", &SCMP_A1(SCMP_CMP_MASKED_EQ, S_ISUID, 0));
 }
 
 void confinement_allow_ioctls(Confinement *confinement, uint8_t type)

@@ -33,6 +33,10 @@ void confinement_allow_calls(Confinement *confinement, const char *names);
 void confinement_allow_call_with(Confinement *confinement, const char *name, unsigned index,
                                  uint64_t value);
 
+/* Of any file, since Landlock cannot limit it. Never to set-user-ID, with which no file can be
+ * created either: whoever ran it would become this user. */
+void confinement_allow_mode_changes(Confinement *confinement);
+
 /* Every ioctl of one driver, by the type byte of its requests. */
 void confinement_allow_ioctls(Confinement *confinement, uint8_t type);
 

@@ -129,7 +129,8 @@ Confinement *hypervisor_confine(const Hypervisor *hypervisor, const char *share)
         confinement_allow_path(confinement, share, CONFINE_WRITE);
         confinement_allow_calls(confinement,
                                 "mkdirat unlinkat renameat renameat2 linkat symlinkat readlinkat "
-                                "chmod fchmod utimensat umask sync_file_range");
+                                "utimensat umask sync_file_range");
+        confinement_allow_mode_changes(confinement);
     }
     return confinement;
 }

@@ -101,6 +101,17 @@ static bool writes_in_the_share(void)
     return open(path, O_WRONLY | O_CREAT | O_TRUNC, 0600) >= 0;
 }
 
+static bool makes_a_file_set_user_id(void)
+{
+    char path[PATH_MAX];
+    g_snprintf(path, sizeof path, "%s/program", share);
+    int folder = open(share, O_RDONLY | O_DIRECTORY);
+    return open(path, O_RDONLY | O_CREAT, 04700) >= 0 ||
+           open(path, O_WRONLY | O_CREAT | O_TRUNC, 04700) >= 0 ||
+           openat(folder, ".", O_WRONLY | O_TMPFILE, 04700) >= 0 ||
+           fchmod(open(path, O_WRONLY | O_CREAT, 0700), 04700) == 0 || chmod(path, 04700) == 0;
+}
+
 typedef struct {
     const char *name;
     bool (*attempt)(void);
@@ -123,6 +134,7 @@ static const Case cases[] = {
     { "/confine/exec", runs_another_program, false },
     { "/confine/no-share", writes_in_the_share, false },
     { "/confine/share", writes_in_the_share, true, true },
+    { "/confine/set-user-id", makes_a_file_set_user_id, false, true },
     { "/confine/beside-share", reads_a_secret, false, true },
 };
 
