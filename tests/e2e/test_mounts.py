@@ -1,8 +1,12 @@
 """Named volumes, and bind mounts within what the daemon allows."""
 
+import os
+import signal
 import socket
+import stat
 
 import pytest
+from harness import wait_until
 
 BUSYBOX = "--image=busybox"
 
@@ -46,6 +50,25 @@ def test_a_volume_changes_hands_across_a_crash(private_kosa8):
     assert kosa8.json("volume", "ls")["volumes"] == []
 
 
+@pytest.mark.soak
+def test_a_stalled_guest_delays_only_its_own_volume(private_kosa8):
+    kosa8 = private_kosa8
+    kosa8.create(BUSYBOX, "-v", "slow:/data").sh("echo kept > /data/log", user="root")
+    kosa8("volume", "create", "other")
+    stalled = [pid for pid, name in kosa8.processes().items() if name.startswith("qemu")]
+    for pid in stalled:
+        os.kill(pid, signal.SIGSTOP)
+    with kosa8.popen("create", "reader", BUSYBOX, "-v", "slow:/copy:ro") as reader:
+        try:
+            wait_until(lambda: len(list((kosa8.home / "layers/drafts").iterdir())) > 0, 120)
+            kosa8("volume", "rm", "other", timeout=60)
+            assert reader.poll() is None
+        finally:
+            for pid in stalled:
+                os.kill(pid, signal.SIGCONT)
+    assert kosa8("exec", "reader", "--", "cat", "/copy/log").stdout == "kept\n"
+
+
 def test_binds_keep_to_what_is_allowed_and_the_host_enforces_read_only(private_kosa8, tmp_path):
     kosa8 = private_kosa8
     for name in ("shown", "open", "hidden"):
@@ -80,6 +103,9 @@ def test_binds_keep_to_what_is_allowed_and_the_host_enforces_read_only(private_k
     script = "mount -o remount,bind,rw /shown && echo remounted; cd /shown; echo >file; cat out/*"
     assert box.sh(script, user="root", check=1).stdout == "remounted\n"
     assert (tmp_path / "shown/file").read_text() == "shown\n"
+    box.sh("cd /open; mkdir -m 2775 team && mkdir team/a && chmod 755 new", user="root")
+    box.sh("cp -p /bin/busybox /open/program; chmod u+s /open/program", user="root", check=1)
+    assert not (tmp_path / "open/program").stat().st_mode & stat.S_ISUID
     assert "share.conflict" in kosa8("checkpoint", box, check=1).stderr
 
     kosa8("daemon", "stop")

@@ -90,6 +90,8 @@ static void test_allowed_binds(void)
     g_assert_false(binds_check_allowed(allowed, "/srv/in/a", false, NULL));
     g_assert_false(binds_check_allowed(allowed, "/srv/inner", true, NULL));
     g_assert_false(binds_check_allowed(allowed, "/srv", true, NULL));
+    g_assert_true(binds_check_allowed("/srv/in/:rw", "/srv/in/a", false, NULL));
+    g_assert_false(binds_check_allowed(",:rw,srv", "/srv/in", true, NULL));
     g_assert_false(binds_check_allowed(NULL, "/srv/in", true, NULL));
 }
 

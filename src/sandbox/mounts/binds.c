@@ -15,7 +15,8 @@ bool binds_check_allowed(const char *allowed, const char *path, bool read_only, 
     for (char **folder = folders; *folder; folder++) {
         bool writable = g_str_has_suffix(*folder, WRITABLE);
         (*folder)[strlen(*folder) - (writable ? strlen(WRITABLE) : 0)] = '\0';
-        if (!g_path_is_absolute(*folder) || !live_is_within(path, *folder))
+        g_autofree char *clean = g_canonicalize_filename(*folder, "/");
+        if (!g_path_is_absolute(*folder) || !live_is_within(path, clean))
             continue;
         if (read_only || writable)
             return true;

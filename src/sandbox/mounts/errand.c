@@ -6,8 +6,8 @@
 #include "sandbox/images/operations.h"
 
 #define SILENCE_MAX_MS 300000
-/* A sandbox is held meanwhile, so a guest that drips its answer must not hold it for good. */
-#define FETCH_TIMEOUT_MS 3600000
+/* A sandbox is held meanwhile, so a guest that drips or sips must not hold it for good. */
+#define ERRAND_TIMEOUT_MS 3600000
 
 static ChannelStream *start(Channel *channel, const Errand *errand, GError **error)
 {
@@ -30,29 +30,35 @@ static bool finish(ChannelStream *stream, const Errand *errand, GError **error)
                                    g_strchomp(end.message));
 }
 
-static bool write_input(void *stream, const void *bytes, size_t size, GError **error)
+typedef struct {
+    ChannelStream *stream;
+    Errand errand;
+    Deadline deadline;
+} Flow;
+
+static Deadline next_deadline(const Flow *flow)
 {
-    return channel_stream_write(stream, bytes, size, deadline_in(SILENCE_MAX_MS), error);
+    return MIN(flow->deadline, deadline_in(SILENCE_MAX_MS));
+}
+
+static bool write_input(void *context, const void *bytes, size_t size, GError **error)
+{
+    const Flow *flow = context;
+    return channel_stream_write(flow->stream, bytes, size, next_deadline(flow), error);
 }
 
 bool errand_run(Channel *channel, const Errand *errand, GError **error)
 {
     g_autoptr(ChannelStream) stream = start(channel, errand, error);
-    return stream && (!errand->feed || errand->feed(errand->context, write_input, stream, error)) &&
+    Flow flow = { stream, .deadline = deadline_in(ERRAND_TIMEOUT_MS) };
+    return stream && (!errand->feed || errand->feed(errand->context, write_input, &flow, error)) &&
            finish(stream, errand, error);
 }
 
-typedef struct {
-    ChannelStream *stream;
-    Errand errand;
-    Deadline deadline;
-} Fetch;
-
 static ssize_t read_output(void *context, void *bytes, size_t capacity, GError **error)
 {
-    Fetch *fetch = context;
-    ssize_t size = channel_stream_read(fetch->stream, bytes, capacity,
-                                       MIN(fetch->deadline, deadline_in(SILENCE_MAX_MS)), error);
+    Flow *fetch = context;
+    ssize_t size = channel_stream_read(fetch->stream, bytes, capacity, next_deadline(fetch), error);
     return size != 0 || finish(fetch->stream, &fetch->errand, error) ? size : -1;
 }
 
@@ -61,7 +67,7 @@ static Layer *fetch_from(const HeldSandbox *sandbox, Channel *channel, const cha
 {
     Work work = engine_work(sandbox->engine);
     work.layers = at_rest_depot(sandbox->engine, sandbox->record->profile)->layers;
-    Fetch fetch = { .errand = { argv }, .deadline = deadline_in(FETCH_TIMEOUT_MS) };
+    Flow fetch = { .errand = { argv }, .deadline = deadline_in(ERRAND_TIMEOUT_MS) };
     g_autoptr(ChannelStream) stream = fetch.stream = start(channel, &fetch.errand, error);
     return stream ? work_store_gzip(&work, read_output, &fetch, error) : NULL;
 }

@@ -1,6 +1,5 @@
 /* A volume passing from one sandbox to the next. Its files are stored before its holder changes, so
  * after a crash at any step the record names the newest. */
-#include "base/lock.h"
 #include "sandbox/mounts/errand.h"
 #include "sandbox/mounts/mounts.h"
 #include "sandbox/mounts/volume.h"
@@ -129,8 +128,8 @@ static bool try_attach(HeldSandbox *sandbox, Channel *channel, const json_t *mou
 {
     Volumes *volumes = sandbox->engine->volumes;
     const char *name = json_get_string(mount, "source");
-    LOCK_SCOPE(volumes_handover_lock(volumes));
-    g_autoptr(json_t) volume = volume_get(volumes, name, NULL, error);
+    g_autoptr(VolumeTurn) turn = volume_take_turn(volumes, name, error);
+    g_autoptr(json_t) volume = turn ? volume_get(volumes, name, NULL, error) : NULL;
     if (!volume)
         return false;
     if (!volume_is_open_to(volume, sandbox->record))
@@ -177,11 +176,14 @@ bool volumes_release(HeldSandbox *sandbox, GError **error)
 {
     g_autoptr(Record) record = record_ref(sandbox->record);
     const json_t *mounts = json_object_get(record->profile, "mounts");
-    LOCK_SCOPE(volumes_handover_lock(sandbox->engine->volumes));
     for (size_t i = 0; i < json_array_size(mounts); i++) {
         const char *name = mount_volume_name(record, json_array_get(mounts, i));
-        g_autoptr(json_t) volume =
-            name ? volume_get(sandbox->engine->volumes, name, NULL, NULL) : NULL;
+        if (!holds(sandbox, name))
+            continue;
+        g_autoptr(VolumeTurn) turn = volume_take_turn(sandbox->engine->volumes, name, error);
+        if (!turn)
+            return false;
+        g_autoptr(json_t) volume = volume_get(sandbox->engine->volumes, name, NULL, NULL);
         if (is_holder(volume, sandbox) && !fetch(sandbox, name, volume, error))
             return false;
     }

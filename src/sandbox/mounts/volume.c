@@ -14,14 +14,21 @@
 #define VOLUMES_MAX 4096
 #define ID_BYTES 16
 #define LABELS_MAX 65536
+#define TURN_WAIT_US (10 * G_TIME_SPAN_MINUTE)
 
 struct Volumes {
     Depot *depot;
-    GMutex handover;
     GMutex create_lock;
     GMutex lock; /* guards those below */
     json_t *records;
     GHashTable *files; /* of Layer, by name */
+    json_t *moving;    /* the names of those whose turn someone has, as keys */
+    GCond turn_ended;
+};
+
+struct VolumeTurn {
+    Volumes *volumes;
+    char *name;
 };
 
 static void hold_files(Volumes *volumes, const char *name, const json_t *record)
@@ -34,6 +41,7 @@ Volumes *volumes_open(Depot *depot, GError **error)
 {
     static Volumes volumes;
     volumes.depot = depot;
+    volumes.moving = json_object();
     volumes.files =
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)layer_unref);
     volumes.records = store_list(depot->store, KIND, error);
@@ -61,9 +69,26 @@ Chain *volumes_layers(Volumes *volumes, size_t *ret_count)
     return layers;
 }
 
-GMutex *volumes_handover_lock(Volumes *volumes)
+VolumeTurn *volume_take_turn(Volumes *volumes, const char *name, GError **error)
 {
-    return &volumes->handover;
+    gint64 end = g_get_monotonic_time() + TURN_WAIT_US;
+    LOCK_SCOPE(&volumes->lock);
+    while (json_object_get(volumes->moving, name))
+        if (!g_cond_wait_until(&volumes->turn_ended, &volumes->lock, end))
+            return fail_null(error, "volume.busy",
+                             "volume %s is still passing between other sandboxes\nTry again later.",
+                             name);
+    json_object_set_new_nocheck(volumes->moving, name, json_true());
+    return g_memdup2(&(VolumeTurn){ volumes, g_strdup(name) }, sizeof(VolumeTurn));
+}
+
+void volume_end_turn(VolumeTurn *turn)
+{
+    LOCK_SCOPE(&turn->volumes->lock);
+    json_object_del(turn->volumes->moving, turn->name);
+    g_cond_broadcast(&turn->volumes->turn_ended);
+    g_free(turn->name);
+    g_free(turn);
 }
 
 static bool fail_unknown(const char *name, GError **error)
@@ -256,8 +281,8 @@ char *identify_volume(Engine *engine, const char *name, GError **error)
 json_t *volume_remove(Engine *engine, const char *name, const json_t *args, GError **error)
 {
     static const Field fields[] = { { "force", FIELD_BOOLEAN }, { 0 } };
-    LOCK_SCOPE(&engine->volumes->handover);
-    g_autoptr(json_t) record = json_check_fields(args, fields, error)
+    g_autoptr(VolumeTurn) turn = volume_take_turn(engine->volumes, name, error);
+    g_autoptr(json_t) record = turn && json_check_fields(args, fields, error)
                                    ? volume_get(engine->volumes, name, NULL, error)
                                    : NULL;
     if (!record || (!caller_owns(caller_current(), json_get_string(record, "owner")) &&
