@@ -89,12 +89,15 @@ static void check_tool(json_t *checks, const char *name, char *(*find)(GError **
         add_failure(checks, name, error);
 }
 
-static void check_git(json_t *checks)
+static void check_optional(json_t *checks, const char *name, const char *package, const char *loss)
 {
-    g_autofree char *path = g_find_program_in_path("git");
-    add_check(checks, "git", path ? HEALTH_OK : HEALTH_WARNING,
-              "Install it (on Debian: sudo apt-get install git).", "%s",
-              path ? path : "git is not installed, so a repository cannot be a workspace");
+    g_autofree char *path = g_find_program_in_path(name);
+    g_autofree char *fix =
+        g_strdup_printf("Install it (on Debian: sudo apt-get install %s).", package);
+    if (path)
+        add_check(checks, name, HEALTH_OK, NULL, "%s", path);
+    else
+        add_check(checks, name, HEALTH_WARNING, fix, "%s is not installed, so %s", name, loss);
 }
 
 static void check_files(json_t *checks, const char *check, char *(*locate)(const char *name),
@@ -187,15 +190,17 @@ static void check_daemon(json_t *checks)
 
 static json_t *run_checks(void)
 {
-    static const char *const programs[] = { "kosa8d", "kosa8-net", "kosa8-broker", "kosa8-image",
-                                            NULL };
+    static const char *const programs[] = { "kosa8d",      "kosa8-net",    "kosa8-broker",
+                                            "kosa8-image", "kosa8-switch", NULL };
     static const char *const assets[] = { "vmlinux", "initramfs.cpio", "images/base.squashfs",
                                           "images/busybox.squashfs", NULL };
     json_t *checks = json_array();
     check_qemu(checks);
     check_tool(checks, "qemu-img", programs_find_qemu_img);
     check_tool(checks, "mkfs.ext4", programs_find_mkfs);
-    check_git(checks);
+    check_optional(checks, "git", "git", "a repository cannot be a workspace");
+    check_optional(checks, "tar2sqfs", "squashfs-tools-ng", "no image can be pulled or built");
+    check_optional(checks, "sqfs2tar", "squashfs-tools-ng", "`sandbox pull` cannot work");
     check_files(checks, "programs", paths_program, programs);
     check_files(checks, "assets", paths_asset, assets);
     check_confinement(checks);

@@ -116,6 +116,12 @@ def test_a_missing_qemu_is_explained(private_kosa8):
     assert re.search(r"failed +qemu .*\n +.*install", report)
 
 
+def test_doctor_names_the_package_that_images_need(kosa8, tmp_path):
+    kosa8("daemon", "start")
+    report = kosa8("doctor", env={"PATH": tmp_path}, check=False).stdout
+    assert re.search(r"warning +tar2sqfs .*\n +.*squashfs-tools-ng", report)
+
+
 def test_doctor_passes_here(kosa8):
     report = kosa8.json("doctor")
     assert report["ok"]
