@@ -85,6 +85,13 @@ bool admission_check_disk(const Admission *admission, uint64_t needed, GError **
                 admission->home, free, least);
 }
 
+bool admission_check_folder(const char *folder, uint64_t needed, GError **error)
+{
+    Admission admission = { (char *)folder, { .disk_reserve = DEFAULT_DISK_RESERVE } };
+    return read_size_setting("KOSA8_DISK_RESERVE", &admission.limits.disk_reserve, error) &&
+           admission_check_disk(&admission, needed, error);
+}
+
 /* The number after `label` in a kernel file, or 0. */
 static uint64_t read_number(const char *folder, const char *name, const char *label)
 {

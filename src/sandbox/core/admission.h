@@ -30,6 +30,8 @@ typedef struct Admission Admission;
 Admission *admission_new(const char *home, GError **error);
 
 MUST_USE bool admission_check_disk(const Admission *admission, uint64_t needed, GError **error);
+/* The same, for code that has no engine. */
+MUST_USE bool admission_check_folder(const char *folder, uint64_t needed, GError **error);
 MUST_USE bool admission_check_memory(Admission *admission, MemoryNeed need, GError **error);
 
 /* For a passing copy, which may dip into the reserve: suspending is how a user makes room. */
