@@ -50,6 +50,27 @@ static void anchor_paths(void)
     }
 }
 
+static const char *either_variable(const char *lower, const char *upper)
+{
+    const char *value = g_getenv(lower) && *g_getenv(lower) ? g_getenv(lower) : g_getenv(upper);
+    return value && *value ? value : NULL;
+}
+
+/* For registries. Its password is left behind, as every other secret is. */
+static void adopt_proxy(void)
+{
+    const char *url = either_variable("https_proxy", "HTTPS_PROXY");
+    const char *direct = either_variable("no_proxy", "NO_PROXY");
+    if (url) {
+        const char *host = strstr(url, "://") ? strstr(url, "://") + strlen("://") : url;
+        g_autofree char *address = g_strdup_printf(
+            "%.*s%s", (int)(host - url), url, strrchr(host, '@') ? strrchr(host, '@') + 1 : host);
+        g_setenv("KOSA8_REGISTRY_PROXY", address, FALSE);
+    }
+    if (direct)
+        g_setenv("KOSA8_REGISTRY_NO_PROXY", direct, FALSE);
+}
+
 static bool shed_environment(char **argv, GError **error)
 {
     g_autoptr(GPtrArray) kept = g_ptr_array_new_null_terminated(1, NULL, TRUE);
@@ -90,6 +111,7 @@ static bool fill_standard_descriptors(void)
 bool process_start_clean(char **argv, GError **error)
 {
     anchor_paths();
+    adopt_proxy();
     if (!shed_environment(argv, error))
         return false;
     closefrom(STDERR_FILENO + 1);

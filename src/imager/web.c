@@ -1,6 +1,7 @@
 #include "imager/web.h"
 
 #include <curl/curl.h>
+#include <netinet/in.h>
 
 #include "image/oci.h"
 #include "imager/peer.h"
@@ -10,7 +11,9 @@
 
 struct Web {
     CURL *curl;
-    bool settled, on_this_host;
+    char *proxy; /* or NULL */
+    long proxy_port;
+    bool settled, met_this_host, met_others; /* the last two, before it was settled */
 };
 
 typedef struct {
@@ -23,14 +26,40 @@ typedef struct {
     GError *error;
 } Exchange;
 
+static char *part_of(const char *base, const char *url, CURLUPart part)
+{
+    CURLU *parsed = curl_url();
+    char *text = NULL;
+    if (curl_url_set(parsed, CURLUPART_URL, base, 0) == CURLUE_OK &&
+        (!url || curl_url_set(parsed, CURLUPART_URL, url, 0) == CURLUE_OK))
+        curl_url_get(parsed, part, &text, part == CURLUPART_PORT ? CURLU_DEFAULT_PORT : 0);
+    char *copy = g_strdup(text);
+    curl_free(text);
+    curl_url_cleanup(parsed);
+    return copy;
+}
+
+static bool read_proxy(Web *web, GError **error)
+{
+    const char *url = g_getenv("KOSA8_REGISTRY_PROXY");
+    if (!url || !*url)
+        return true;
+    web->proxy = g_strconcat(strstr(url, "://") ? "" : "http://", url, NULL);
+    g_autofree char *port = part_of(web->proxy, NULL, CURLUPART_PORT);
+    web->proxy_port = port ? (long)g_ascii_strtoll(port, NULL, 10) : 0;
+    return port || fail(error, "registry.failed",
+                        "the proxy for registries is not valid\nSet https_proxy or "
+                        "KOSA8_REGISTRY_PROXY to http://HOST:PORT, and run `kosa8 daemon stop`.");
+}
+
 Web *web_new(GError **error)
 {
     CURL *curl = curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK ? curl_easy_init() : NULL;
     if (!curl)
         return fail_null(error, "registry.failed", "libcurl cannot start");
-    Web *web = g_new0(Web, 1);
+    g_autoptr(Web) web = g_new0(Web, 1);
     web->curl = curl;
-    return web;
+    return read_proxy(web, error) ? g_steal_pointer(&web) : NULL;
 }
 
 void web_free(Web *web)
@@ -38,6 +67,7 @@ void web_free(Web *web)
     if (!web)
         return;
     curl_easy_cleanup(web->curl);
+    g_free(web->proxy);
     g_free(web);
 }
 
@@ -59,9 +89,13 @@ static curl_socket_t open_socket(void *context, curlsocktype purpose, struct cur
     Exchange *exchange = context;
     Web *web = exchange->web;
     PeerClass class = peer_class(&address->addr);
-    if (!web->settled)
-        web->on_this_host = class == PEER_THIS_HOST;
-    if (class == PEER_FORBIDDEN || (class == PEER_THIS_HOST && !web->on_this_host)) {
+    /* The port is in the same place for IPv6. A proxy on this host lets no registry in. */
+    uint16_t port = ntohs(((const struct sockaddr_in *)&address->addr)->sin_port);
+    bool here = class == PEER_THIS_HOST && !(web->proxy && port == web->proxy_port);
+    web->met_this_host |= here && !web->settled;
+    web->met_others |= !here && !web->settled;
+    if (class == PEER_FORBIDDEN ||
+        (here && web->settled && (!web->met_this_host || web->met_others))) {
         exchange->refused_peer = true;
         return CURL_SOCKET_BAD;
     }
@@ -141,10 +175,11 @@ static void configure(CURL *curl, Exchange *exchange)
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, SILENCE_MAX_S);
     set_from_variable(curl, CURLOPT_CAINFO, "SSL_CERT_FILE");
     set_from_variable(curl, CURLOPT_CAPATH, "SSL_CERT_DIR");
-    set_from_variable(curl, CURLOPT_PROXY, "KOSA8_REGISTRY_PROXY");
+    curl_easy_setopt(curl, CURLOPT_PROXY, exchange->web->proxy);
+    curl_easy_setopt(curl, CURLOPT_PROXYPORT, exchange->web->proxy_port);
     const char *direct = g_getenv("KOSA8_REGISTRY_NO_PROXY");
     g_autofree char *bypass = g_strconcat("localhost,127.0.0.0/8,", direct, NULL);
-    curl_easy_setopt(curl, CURLOPT_NOPROXY, bypass);
+    curl_easy_setopt(curl, CURLOPT_NOPROXY, g_strcmp0(direct, "*") == 0 ? direct : bypass);
     curl_easy_setopt(curl, CURLOPT_OPENSOCKETFUNCTION, open_socket);
     curl_easy_setopt(curl, CURLOPT_OPENSOCKETDATA, exchange);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, take_body);
@@ -157,19 +192,6 @@ static void configure(CURL *curl, Exchange *exchange)
     curl_easy_setopt(curl, CURLOPT_INFILESIZE_LARGE, (curl_off_t)request->body.left);
     curl_easy_setopt(curl, CURLOPT_READFUNCTION, give_body);
     curl_easy_setopt(curl, CURLOPT_READDATA, exchange);
-}
-
-static char *part_of(const char *base, const char *url, CURLUPart part)
-{
-    CURLU *parsed = curl_url();
-    char *text = NULL;
-    if (curl_url_set(parsed, CURLUPART_URL, base, 0) == CURLUE_OK &&
-        (!url || curl_url_set(parsed, CURLUPART_URL, url, 0) == CURLUE_OK))
-        curl_url_get(parsed, part, &text, part == CURLUPART_PORT ? CURLU_DEFAULT_PORT : 0);
-    char *copy = g_strdup(text);
-    curl_free(text);
-    curl_url_cleanup(parsed);
-    return copy;
 }
 
 char *web_resolve(const char *base, const char *url)
@@ -197,6 +219,17 @@ static bool explain(const Exchange *exchange, CURLcode code, GError **error)
         return fail(error, "registry.denied",
                     "%.100s is this host's own address or a link-local one, so it was not dialled",
                     host);
+    long tunnel = 0;
+    curl_easy_getinfo(exchange->web->curl, CURLINFO_HTTP_CONNECTCODE, &tunnel);
+    if (tunnel / 100 == 4 || code == CURLE_COULDNT_RESOLVE_PROXY)
+        return fail(error, "registry.failed",
+                    "the proxy did not let us reach %.100s: %s\nSet KOSA8_REGISTRY_PROXY to "
+                    "http://[USER:PASSWORD@]HOST:PORT, or list the registry in no_proxy, and run "
+                    "`kosa8 daemon stop`.",
+                    host,
+                    tunnel == 407 ? "it wants a password"
+                    : tunnel      ? "it refused"
+                                  : "it was not found");
     if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE)
         return fail(error, "registry.failed",
                     "the certificate of %.100s is not trusted\nName its CA in SSL_CERT_FILE, and "

@@ -3,6 +3,8 @@
 import base64
 import json
 import os
+import select
+import socket
 import threading
 import warnings
 from pathlib import Path
@@ -122,9 +124,13 @@ def test_a_pull_gets_through_tokens_indexes_redirects_and_faults(kosa8, internet
 def test_a_lying_registry_gets_nothing_in_and_reaches_nothing_here(kosa8, internet):
     registry = Scripted(internet, fresh_image())
     name = f"{registry.name}:lies"
-    for fault in (lambda data: Response(data[:-1] + b"!"), lambda data: Response(data + b"!")):
+    for fault, said in [
+        (lambda data: Response(data[:-1] + b"!"), "what the registry sent"),
+        (lambda data: Response(data + b"!"), "the registry sent more"),
+    ]:
         registry.faults = [fault]
-        assert "image.damaged" in kosa8("image", "pull", name, check=1).stderr
+        refusal = kosa8("image", "pull", name, check=1).stderr
+        assert "image.damaged" in refusal and said in refusal
     wrong = f"{registry.name}@sha256:{'0' * 64}"
     assert "image.damaged" in kosa8("image", "pull", wrong, check=1).stderr
 
@@ -136,6 +142,38 @@ def test_a_lying_registry_gets_nothing_in_and_reaches_nothing_here(kosa8, intern
     kosa8("image", "pull", f"{plain.name}:80/app", check=1)
     assert local.connections == [] and plain.requests == []
     assert "image.not_found" in kosa8("image", "inspect", name, check=1).stderr
+
+
+def tunnel(request):
+    if request.headers.get("Proxy-Authorization") != f"Basic {BASIC}":
+        return Response("", 407)
+    with socket.create_connection(tuple(request.path.split(":"))) as upstream:
+        request.connection.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+        other = {upstream: request.connection, request.connection: upstream}
+        while data := (ready := select.select(other, [], [])[0][0]).recv(65536):
+            other[ready].sendall(data)
+    return None
+
+
+def test_the_hosts_proxy_is_used_and_opens_no_way_to_this_host(empty_kosa8, internet):
+    kosa8, registry = empty_kosa8, Scripted(internet, fresh_image())
+    proxy = internet.http("proxy.example.test", tunnel, port=13128, address="127.0.0.1")
+    url = f"http://ada:{PASSWORD}@127.0.0.1:{proxy.port}"
+    refused = kosa8("image", "pull", registry.name, env={"https_proxy": url}, check=1).stderr
+    assert "wants a password" in refused and registry.front.connections == []
+    assert PASSWORD.encode() not in Path(f"/proc/{kosa8.daemon_pid()}/environ").read_bytes()
+    kosa8("daemon", "stop")
+
+    env = {"KOSA8_REGISTRY_PROXY": url, "no_proxy": registry.tokens.name}
+    kosa8("image", "pull", registry.name, env=env)
+    assert {each.path for each in proxy.requests} == {
+        f"{each.name}:443" for each in (registry.front, registry.store)
+    }
+    local = internet.https("local.example.test", port=18444, address="127.0.0.1")
+    kosa8("image", "rm", registry.name)
+    registry.blobs_at = f"https://127.0.0.1:{local.port}"
+    assert "registry.denied" in kosa8("image", "pull", registry.name, check=1).stderr
+    assert local.connections == []
 
 
 @pytest.mark.parametrize("victim", ["kosa8d", "kosa8-image"])
