@@ -5,6 +5,8 @@
 #include "channel/wire/tree_notes.h"
 
 #define NOTE_GIT "git"
+#define NOTE_COPY "copy"
+#define NOTE_HEAD "head"
 #define LEFT_OUT 'X'
 
 bool version_equal(const Version *a, const Version *b)
@@ -85,7 +87,7 @@ Baseline *baseline_new(void)
     Baseline *baseline = g_new(Baseline, 1);
     *baseline = (Baseline){ path_map_new(g_free), path_map_new(NULL),
                             g_ptr_array_new_with_free_func(free_string), g_string_new(NULL),
-                            g_string_new(NULL) };
+                            g_string_new(NULL), path_map_new(NULL), path_map_new(g_free) };
     return baseline;
 }
 
@@ -95,6 +97,8 @@ void baseline_free(Baseline *baseline)
         return;
     g_tree_unref(baseline->versions);
     g_tree_unref(baseline->left_out);
+    g_tree_unref(baseline->copied);
+    g_tree_unref(baseline->heads);
     g_ptr_array_unref(baseline->ignores);
     free_string(baseline->excludes);
     free_string(baseline->known);
@@ -141,6 +145,11 @@ static void take_note(Baseline *baseline, const TreeEntry *entry, const char *co
         g_string_append(baseline->known, content);
     else if (strcmp(entry->path, NOTE_GIT) == 0)
         baseline->has_git = true;
+    else if (strcmp(entry->path, NOTE_COPY) == 0)
+        g_tree_insert(baseline->copied, g_strdup(content), NULL);
+    else if (strcmp(entry->path, NOTE_HEAD) == 0 && strchr(content, ' '))
+        g_tree_insert(baseline->heads, g_strdup(strchr(content, ' ') + 1),
+                      g_strndup(content, strcspn(content, " ")));
 }
 
 static bool take_record(Baseline *baseline, const TreeEntry *entry, Reader content)
@@ -207,6 +216,19 @@ bool versions_write(GTree *map, TreeOut *out)
     return true;
 }
 
+/* A note for each path, after its value and a space if it has one. */
+static bool write_path_notes(GTree *map, const char *key, TreeOut *out)
+{
+    for (GTreeNode *node = g_tree_node_first(map); node; node = g_tree_node_next(node)) {
+        const char *value = g_tree_node_value(node);
+        g_autofree char *text =
+            g_strconcat(value ?: "", value ? " " : "", g_tree_node_key(node), NULL);
+        if (!tree_out_note(out, key, text))
+            return false;
+    }
+    return true;
+}
+
 GBytes *baseline_format(const Baseline *baseline)
 {
     g_autoptr(GByteArray) bytes = g_byte_array_new();
@@ -214,6 +236,8 @@ GBytes *baseline_format(const Baseline *baseline)
     tree_out_begin(&out, tree_sink_array, bytes);
     if (!baseline_write_notes(baseline, &out) ||
         (baseline->has_git && !tree_out_note(&out, NOTE_GIT, "")) ||
+        !write_path_notes(baseline->copied, NOTE_COPY, &out) ||
+        !write_path_notes(baseline->heads, NOTE_HEAD, &out) ||
         !versions_write(baseline->versions, &out) || !versions_write(baseline->left_out, &out) ||
         !tree_out_end(&out))
         return NULL;

@@ -49,6 +49,8 @@ typedef struct {
     GTree *left_out;    /* paths of files and folders */
     GPtrArray *ignores; /* of GString, each an "ignore" note */
     GString *excludes, *known;
+    GTree *copied; /* the paths of --copy */
+    GTree *heads;  /* the path of each .git, to the host's HEAD that the guest last followed */
     bool has_git;
 } Baseline;
 

@@ -13,9 +13,10 @@ static const char *const *paths_of(const Proposal *proposal)
 
 static bool run_diff(Invocation *call, GError **error)
 {
-    bool stat = false;
+    bool stat = false, no_pager = false;
     const Option options[] = {
         { "stat", 0, OPTION_FLAG, &stat, NULL, "List the changed files, without their content" },
+        { "no-pager", 0, OPTION_FLAG, &no_pager, NULL, "Do not show it through $PAGER" },
         { 0 },
     };
     if (!command_parse(call, options, 1, ANY_NUMBER, error))
@@ -31,7 +32,7 @@ static bool run_diff(Invocation *call, GError **error)
     g_autoptr(GBytes) empty = g_bytes_new(NULL, 0);
     g_autoptr(Review) review = review_parse(record, NULL) ?: review_parse(empty, NULL);
     review_note_shown(review, proposal->set, paths_of(proposal));
-    Showing showing = { proposal->set, name, stat, call->json };
+    Showing showing = { proposal->set, name, stat, call->json, !call->json && !no_pager };
     if (!record_store(name, "review", review_format(review), error) ||
         !show_changes(&showing, error))
         return false;

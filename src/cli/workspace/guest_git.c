@@ -1,5 +1,7 @@
 #include "cli/workspace/guest_git.h"
 
+#include "base/file.h"
+
 /* The files keep their times but not their inodes; with these, git need not hash them again. */
 static const char fixed_settings[] = "[core]\n\tcheckstat = minimal\n\ttrustctime = false\n";
 
@@ -173,19 +175,37 @@ static bool write_index(const Repository *repository, const char *folder, const 
                   error);
 }
 
-bool guest_git_build(const Repository *repository, const char *folder, const GString *absent,
-                     GString *known, GError **error)
+bool guest_git_outline(const Repository *repository, const char *folder, GString *tips,
+                       GError **error)
 {
     GitCall git = { repository->top };
     g_autofree char *settings = settings_for(repository);
     g_autofree char *ignored = repository_ignore_rules(repository);
-    g_autoptr(GString) wanted = g_string_new(NULL);
-    if (!repository_make_twin(repository, folder, settings, error) ||
-        !write_refs(&git, folder, wanted, error) || !write_head(&git, folder, wanted, error))
-        return false;
-    g_string_append(known, wanted->str);
-    return add_staged(&git, wanted, error) && write_objects(repository, folder, wanted, error) &&
-           write_index(repository, folder, absent, error) &&
+    return repository_make_twin(repository, folder, settings, error) &&
+           write_refs(&git, folder, tips, error) && write_head(&git, folder, tips, error) &&
            twin_write(folder, "info/exclude", ignored, error) &&
            twin_copy(repository->git_folder, folder, "info/sparse-checkout", error);
+}
+
+char *guest_git_head(const char *folder, GError **error)
+{
+    g_autofree char *path = g_build_filename(folder, "HEAD", NULL);
+    size_t size;
+    g_autofree char *text = file_read(path, PATH_MAX, &size, error);
+    return text ? g_strdup(g_strchomp(text) + (g_str_has_prefix(text, "ref: ") ? 5 : 0)) : NULL;
+}
+
+bool guest_git_build(const Repository *repository, const char *folder, const GString *absent,
+                     const GString *had, GString *tips, GError **error)
+{
+    g_autoptr(GString) wanted = g_string_new(NULL);
+    if (!guest_git_outline(repository, folder, wanted, error))
+        return false;
+    g_string_append(tips, wanted->str);
+    if (had)
+        return repository_exclude_commits(repository, had, wanted, error) &&
+               write_objects(repository, folder, wanted, error);
+    return add_staged(&(GitCall){ repository->top }, wanted, error) &&
+           write_objects(repository, folder, wanted, error) &&
+           write_index(repository, folder, absent, error);
 }

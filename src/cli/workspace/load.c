@@ -2,7 +2,7 @@
 
 #include "cli/print.h"
 #include "cli/workspace/records.h"
-#include "cli/workspace/survey.h"
+#include "cli/workspace/seed.h"
 #include "cli/workspace/tool.h"
 
 #define NAMES_SHOWN 5
@@ -45,7 +45,7 @@ static void report_left_out(const Workspace *workspace)
                      workspace->outer_repository);
 }
 
-bool workspace_load(Workspace *workspace, const char *sandbox, GError **error)
+static bool copy_in(Workspace *workspace, const char *sandbox, GError **error)
 {
     g_autoptr(Tool) tool = tool_open(sandbox, "/workspace/load", NULL, error);
     if (!tool)
@@ -55,7 +55,12 @@ bool workspace_load(Workspace *workspace, const char *sandbox, GError **error)
         g_propagate_error(error, g_steal_pointer(&failure));
         return false;
     }
-    if (!tool_finish(tool, -1, 0, error) ||
+    return tool_finish(tool, -1, 0, error);
+}
+
+bool workspace_load(Workspace *workspace, const char *sandbox, GError **error)
+{
+    if (!(seed_load(workspace, sandbox) || copy_in(workspace, sandbox, error)) ||
         !record_store(sandbox, "baseline", baseline_format(workspace->baseline), error))
         return false;
     report_left_out(workspace);

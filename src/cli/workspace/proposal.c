@@ -2,34 +2,9 @@
 
 #include <unistd.h>
 
-#include "cli/client.h"
 #include "cli/workspace/receipt.h"
 #include "cli/workspace/records.h"
 #include "cli/workspace/tool.h"
-
-static bool open_workspace(Proposal *proposal, GError **error)
-{
-    const char *name = proposal->sandbox;
-    g_autoptr(json_t) sandbox = client_call_sandbox("GET", name, "", NULL, error);
-    if (!sandbox)
-        return false;
-    const char *live = json_get_string(sandbox, "live");
-    const char *folder = json_get_string(sandbox, "workspace");
-    if (live)
-        return fail(error, "workspace.not_found",
-                    "%s shares %s live, so there is nothing to diff or apply: its changes are "
-                    "already there\nUse 'git diff' in that folder.",
-                    name, live);
-    g_autoptr(GBytes) record = record_fetch(name, "baseline", error);
-    if (!record)
-        return false;
-    if (!folder || g_bytes_get_size(record) == 0)
-        return fail(error, "workspace.not_found",
-                    "%s was given no workspace\nFetch its files with 'kosa8 cp %s:PATH .'.", name,
-                    name);
-    return (proposal->baseline = baseline_parse(record, error)) &&
-           (proposal->root = root_open(folder, error));
-}
 
 static char **parse_paths(const Root *root, const char *const *typed, GError **error)
 {
@@ -149,7 +124,7 @@ Proposal *proposal_fetch(const char *sandbox, const char *const *paths, const ch
 {
     g_autoptr(Proposal) proposal = g_new(Proposal, 1);
     *proposal = (Proposal){ .sandbox = sandbox, .content = -1 };
-    if (!open_workspace(proposal, error) ||
+    if (!(proposal->root = record_open_workspace(sandbox, &proposal->baseline, error)) ||
         !(proposal->paths = parse_paths(proposal->root, paths, error)))
         return NULL;
     g_auto(GStrv) allowed_paths = parse_paths(proposal->root, allowed, error);

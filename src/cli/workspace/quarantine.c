@@ -110,18 +110,12 @@ void quarantine_free(Quarantine *quarantine)
 GString *quarantine_request(const Quarantine *quarantine, const ChangeSet *set, GError **error)
 {
     /* Only commits that the guest was told of, and that the host has not lost since. */
-    g_autoptr(GString) shared = on_host(quarantine, (GitCall){ .input = set->baseline->known },
-                                        WORDS("cat-file", "--batch-check=%(objectname)"), error);
-    if (!shared)
+    g_autoptr(GString) request = g_string_new(NULL);
+    if (!repository_exclude_commits(quarantine->repository, set->baseline->known, request, error))
         return NULL;
-    GString *request = g_string_new(NULL);
-    size_t cursor = 0;
-    for (char *line; (line = git_next(shared, &cursor, '\n'));)
-        if (!strchr(line, ' '))
-            g_string_append_printf(request, "^%s\n", line);
     for (guint i = 0; i < set->branches->len; i++)
         g_string_append_printf(request, "%s\n", ((Branch *)set->branches->pdata[i])->tip);
-    return request;
+    return g_steal_pointer(&request);
 }
 
 static GString *range_of(const Quarantine *quarantine, const Branch *branch)

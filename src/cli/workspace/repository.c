@@ -125,6 +125,18 @@ char *repository_ignore_rules(const Repository *repository)
     return g_strconcat(first ?: "", "\n", second ?: "", "\n", NULL);
 }
 
+bool repository_exclude_commits(const Repository *repository, const GString *commits,
+                                GString *range, GError **error)
+{
+    g_autoptr(GString) found = git_run(&(GitCall){ repository->top, .input = commits },
+                                       WORDS("cat-file", "--batch-check=%(objectname)"), error);
+    size_t cursor = 0;
+    for (char *line; found && (line = git_next(found, &cursor, '\n'));)
+        if (!strchr(line, ' '))
+            g_string_append_printf(range, "^%s\n", line);
+    return found != NULL;
+}
+
 static int create_with_parents(const char *folder, const char *name)
 {
     g_autofree char *path = g_build_filename(folder, name, NULL);

@@ -26,6 +26,10 @@ char *setting_path(const char *value, const char *relative_to);
 /* The user's own ignore rules and the repository's info/exclude. The caller frees it. */
 char *repository_ignore_rules(const Repository *repository);
 
+/* Adds "^COMMIT" to `range` for each line of `commits` that the repository has. */
+MUST_USE bool repository_exclude_commits(const Repository *repository, const GString *commits,
+                                         GString *range, GError **error);
+
 /* Makes an empty git folder that suits the repository's objects, with `settings` in its config. */
 MUST_USE bool repository_make_twin(const Repository *repository, const char *folder,
                                    const char *settings, GError **error);

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "cli/print.h"
 #include "cli/workspace/confined.h"
+#include "cli/workspace/pager.h"
 #include "cli/workspace/patch.h"
 
 #define MAX_NOTICES 50
@@ -216,7 +217,10 @@ bool show_changes(const Showing *showing, GError **error)
     ConfinedJob job = {
         print_all, &printing, set->root->path, CONFINE_READ, { set->root->fd, set->content }
     };
-    return confined_start(&job, error) && confined_finish(&job, error);
+    Pager pager = showing->paged ? pager_start() : (Pager){ 0 };
+    bool ok = confined_start(&job, error) && confined_finish(&job, error);
+    pager_finish(&pager);
+    return ok;
 }
 
 static void explain(const char *what, Verdict verdict, const char *reason, const char *held_path)

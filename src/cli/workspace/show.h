@@ -10,6 +10,7 @@ typedef struct {
     const ChangeSet *set;
     const char *sandbox;
     bool stat, json;
+    bool paged; /* at a terminal */
 } Showing;
 
 /* On standard output, from a confined child. */

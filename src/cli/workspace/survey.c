@@ -10,9 +10,10 @@
 typedef struct {
     Workspace *workspace;
     GTree *tracked, *copied;
+    GTree *stays_out; /* or NULL. An applied edit to a .gitignore must not let a secret in. */
     TreeIgnore *excluded;
     TreePath path;
-    uint64_t entries, bytes;
+    uint64_t entries;
 } Walk;
 
 /* Why the walk would not have entered the folder, but for something wanted in it. */
@@ -136,14 +137,15 @@ static OutReason usual_reason(const Walk *walk, int parent, const char *name, bo
 {
     if (g_str_has_prefix(name, ".env"))
         return OUT_ENV;
-    if (tree_ignore_matches(rules, walk->path.text, is_folder))
+    if (tree_ignore_matches(rules, walk->path.text, is_folder) ||
+        (walk->stays_out && g_tree_lookup_node(walk->stays_out, walk->path.text)))
         return OUT_IGNORED;
     return is_folder && is_git_folder(parent, name) ? OUT_GIT : NO_REASON;
 }
 
 static bool check_size(const Walk *walk, GError **error)
 {
-    if (walk->entries <= WORKSPACE_MAX_ENTRIES && walk->bytes <= WORKSPACE_MAX_BYTES)
+    if (walk->entries <= WORKSPACE_MAX_ENTRIES && walk->workspace->size <= WORKSPACE_MAX_BYTES)
         return true;
     g_autofree char *limit = text_format_size(WORKSPACE_MAX_BYTES);
     return fail(error, "workspace.too_large",
@@ -196,7 +198,7 @@ static bool walk_item(Walk *walk, int parent, const char *name, TreeIgnore *rule
         return check_size(walk, error);
     }
     add_item(walk, g_strdup(path), NULL);
-    walk->bytes += is_folder ? 0 : (uint64_t)info.st_size;
+    walk->workspace->size += is_folder ? 0 : (uint64_t)info.st_size;
     return check_size(walk, error) &&
            (!is_folder || walk_folder(walk, parent, name, rules, usual, error));
 }
@@ -293,28 +295,42 @@ static void clear_item(void *data)
     repository_free(item->repository);
 }
 
-Workspace *workspace_survey(const char *folder, const char *const *copy, const char *const *exclude,
-                            GError **error)
+static Workspace *workspace_new(Root *root)
 {
-    g_autoptr(Workspace) workspace = g_new0(Workspace, 1);
+    Workspace *workspace = g_new0(Workspace, 1);
+    workspace->root = root;
     workspace->items = g_array_new(FALSE, FALSE, sizeof(SurveyItem));
     g_array_set_clear_func(workspace->items, clear_item);
     for (int i = 0; i < OUT_REASON_COUNT; i++)
         workspace->left_out[i] = g_ptr_array_new_with_free_func(g_free);
     workspace->absent = path_map_new(NULL);
     workspace->baseline = baseline_new();
-    if (!(workspace->root = root_open(folder, error)))
-        return NULL;
+    return workspace;
+}
 
+Workspace *workspace_survey(const char *folder, const char *const *copy, const char *const *exclude,
+                            GError **error)
+{
+    g_autoptr(Workspace) workspace = workspace_new(root_open(folder, error));
+    if (!workspace->root)
+        return NULL;
     g_autoptr(GTree) tracked = path_map_new(NULL);
-    g_autoptr(GTree) copied = path_map_new(NULL);
-    Walk walk = { workspace, tracked, copied };
+    Walk walk = { workspace, tracked, workspace->baseline->copied };
     for (; copy && *copy; copy++)
         if (!add_copied(&walk, *copy, error))
             return NULL;
     for (; exclude && *exclude; exclude++)
         if (!add_excluded(workspace, *exclude, error))
             return NULL;
+    return walk_root(&walk, error) ? g_steal_pointer(&workspace) : NULL;
+}
+
+Workspace *workspace_survey_again(Root *root, const Baseline *earlier, GError **error)
+{
+    g_autoptr(Workspace) workspace = workspace_new(root);
+    g_string_assign(workspace->baseline->excludes, earlier->excludes->str);
+    g_autoptr(GTree) tracked = path_map_new(NULL);
+    Walk walk = { workspace, tracked, earlier->copied, earlier->left_out };
     return walk_root(&walk, error) ? g_steal_pointer(&workspace) : NULL;
 }
 

@@ -14,6 +14,7 @@ static const struct {
     { "workspace-changes", tool_workspace_changes },
     { "workspace-commits", tool_workspace_commits },
     { "workspace-applied", tool_workspace_applied },
+    { "workspace-sync", tool_workspace_sync },
     { "workspace-status", tool_workspace_status },
 };
 

@@ -2,15 +2,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <grp.h>
-#include <stdlib.h>
 #include <sys/fsuid.h>
-#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "channel/wire/tree_mark.h"
 #include "guest/files/copy.h"
+#include "guest/files/git.h"
 #include "guest/files/scan.h"
 
 static bool is_watched(const TreeEntry *entry)
@@ -38,11 +36,18 @@ static bool load_entry(Index *index, TreeUnpack *unpack, TreeIn *in, const TreeE
     return ok;
 }
 
-static int save_index(GuestWorkspace *workspace)
+int workspace_save_index(GuestWorkspace *workspace)
 {
     return index_write(&workspace->index, workspace->index_path)
                ? 0
                : files_complain(workspace->index_path, "");
+}
+
+void workspace_act_as_owner(const GuestWorkspace *workspace, bool as_owner)
+{
+    umask(0);
+    setfsgid(as_owner ? workspace->root_info.st_gid : getegid());
+    setfsuid(as_owner ? workspace->root_info.st_uid : geteuid());
 }
 
 int tool_workspace_load(GuestWorkspace *workspace)
@@ -53,18 +58,14 @@ int tool_workspace_load(GuestWorkspace *workspace)
     TreeUnpack unpack = { .parent = workspace->root, .name = "." };
     index_clear(&workspace->index);
 
-    /* Creating as the owner saves a chown and a chmod for each file. */
-    umask(0);
-    setfsgid(workspace->root_info.st_gid);
-    setfsuid(workspace->root_info.st_uid);
+    workspace_act_as_owner(workspace, true);
     bool ok = tree_in_begin(&in, tree_source_fd, &input);
     while (ok && (ok = tree_in_next(&in, &entry)) && entry.kind != TREE_END)
         ok = load_entry(&workspace->index, &unpack, &in, &entry);
     int status =
         ok && tree_unpack_finish(&unpack) ? 0 : files_complain(workspace->root_path, in.path);
-    setfsuid(geteuid());
-    setfsgid(getegid());
-    return status ? status : save_index(workspace);
+    workspace_act_as_owner(workspace, false);
+    return status ? status : workspace_save_index(workspace);
 }
 
 int tool_workspace_changes(GuestWorkspace *workspace)
@@ -113,30 +114,7 @@ int tool_workspace_applied(GuestWorkspace *workspace)
             index_set(&workspace->index, entry.path, entry.mark,
                       entry.mark ? stamp_if_unchanged(workspace->root, entry.path, entry.mark) : 0);
     }
-    return ok ? save_index(workspace) : files_complain(workspace->root_path, "");
-}
-
-/* As the workspace's owner, since the repository's settings can name programs. */
-static pid_t start_git(const GuestWorkspace *workspace, const char *const *argv, int input,
-                       int output)
-{
-    pid_t pid = fork();
-    if (pid != 0)
-        return pid;
-    const struct stat *owner = &workspace->root_info;
-    if (dup2(input, STDIN_FILENO) >= 0 && dup2(output, STDOUT_FILENO) >= 0 &&
-        fchdir(workspace->root) == 0 && setenv("HOME", "/nonexistent", 1) == 0 &&
-        setenv("PATH", "/usr/local/bin:/usr/bin:/bin", 0) == 0 &&
-        (geteuid() == owner->st_uid ||
-         (setgroups(0, NULL) == 0 && setgid(owner->st_gid) == 0 && setuid(owner->st_uid) == 0)))
-        execvp("git", (char *const *)argv);
-    _exit(files_complain("git", ""));
-}
-
-static bool succeeds(pid_t pid)
-{
-    int status;
-    return pid > 0 && waitpid(pid, &status, 0) == pid && status == 0;
+    return ok ? workspace_save_index(workspace) : files_complain(workspace->root_path, "");
 }
 
 int tool_workspace_commits(GuestWorkspace *workspace)
@@ -149,10 +127,10 @@ int tool_workspace_commits(GuestWorkspace *workspace)
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return files_complain("pipe", "");
-    pid_t lister = start_git(workspace, list, STDIN_FILENO, ends[1]);
-    pid_t packer = start_git(workspace, pack, ends[0], STDOUT_FILENO);
+    pid_t lister = git_start(workspace, workspace->root, list, STDIN_FILENO, ends[1]);
+    pid_t packer = git_start(workspace, workspace->root, pack, ends[0], STDOUT_FILENO);
     close(ends[0]);
     close(ends[1]);
-    bool listed = succeeds(lister);
-    return succeeds(packer) && listed ? 0 : 2;
+    bool listed = git_succeeds(lister);
+    return git_succeeds(packer) && listed ? 0 : 2;
 }
