@@ -25,3 +25,21 @@ def listing(folder):
                 with open(path, "rb") as file:
                     found[os.path.relpath(path, folder)] = (stat.S_IMODE(mode), file.read())
     return found
+
+
+def work(box, script, **options):
+    """Runs a script in a sandbox's workspace."""
+    return box.sh(f"set -e; cd /workspace; {script}", **options).stdout
+
+
+def verdicts(kosa8, box):
+    return {each["path"]: each["verdict"] for each in kosa8.json("diff", box)["changes"]}
+
+
+def fill(repository, count):
+    """Commits that many small files, a hundred to a folder."""
+    for number in range(count):
+        folder = repository / str(number // 100)
+        folder.mkdir(exist_ok=True)
+        (folder / f"{number}.txt").write_text(f"{number}\n")
+    sh(repository, "git add .; git -c gc.auto=0 commit -qm Many")
