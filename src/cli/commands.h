@@ -4,7 +4,7 @@
 #include "cli/command.h"
 
 extern const Command run_command, create_command, explore_command;
-extern const Command attach_command, trust_command;
+extern const Command attach_command, sync_command, trust_command;
 extern const Command ls_command, inspect_command, console_command, rm_command, ttl_command;
 extern const Command stop_command, start_command, suspend_command, resume_command;
 extern const Command checkpoint_command, checkpoints_command, rewind_command, fork_command;

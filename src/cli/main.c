@@ -6,19 +6,15 @@
 #include "cli/networks.h"
 
 static const Command *const sandbox_commands[] = {
-    &create_command,      &exec_command,
-    &attach_command,      &ls_command,
-    &inspect_command,     &logs_command,
-    &cp_command,          &diff_command,
-    &apply_command,       &checkpoint_command,
-    &checkpoints_command, &rewind_command,
-    &fork_command,        &explore_command,
-    &egress_command,      &secret_command,
-    &port_command,        &ttl_command,
-    &stop_command,        &start_command,
-    &suspend_command,     &resume_command,
-    &rm_command,          &pull_inside_command,
-    &run_inside_command,  NULL,
+    &create_command,      &exec_command,       &attach_command,
+    &ls_command,          &inspect_command,    &logs_command,
+    &cp_command,          &diff_command,       &apply_command,
+    &sync_command,        &checkpoint_command, &checkpoints_command,
+    &rewind_command,      &fork_command,       &explore_command,
+    &egress_command,      &secret_command,     &port_command,
+    &ttl_command,         &stop_command,       &start_command,
+    &suspend_command,     &resume_command,     &rm_command,
+    &pull_inside_command, &run_inside_command, NULL,
 };
 
 static const Command sandbox_command = {

@@ -4,6 +4,7 @@
 #include "sandbox/exec.h"
 #include "sandbox/output.h"
 #include "sandbox/workspace/baseline.h"
+#include "sandbox/workspace/sowing.h"
 
 #define LOG_PART_SIZE 65536
 
@@ -85,6 +86,13 @@ json_t *serve_import(Request *request, GError **error)
         return NULL;
     return snapshot_import(request->engine, request->name, read_archive, request->connection,
                            error);
+}
+
+json_t *serve_seed(Request *request, GError **error)
+{
+    return takes_no_args(request, error) ? sowing_receive(request->engine, request->name,
+                                                          read_archive, request->connection, error)
+                                         : NULL;
 }
 
 json_t *serve_record(Request *request, GError **error)

@@ -5,6 +5,6 @@
 
 /* The subject of serve_exec is a built-in tool, or NULL for the caller's command. */
 Handler serve_exec, serve_attach, serve_apply, serve_logs;
-Handler serve_export, serve_import;
+Handler serve_export, serve_import, serve_seed;
 /* The subject is the record's file. */
 Handler serve_record, serve_new_record;

@@ -22,6 +22,7 @@
 #include "sandbox/ports.h"
 #include "sandbox/rules.h"
 #include "sandbox/workspace/baseline.h"
+#include "sandbox/workspace/sowing.h"
 
 #define SANDBOX "/v1/sandboxes/{name}"
 #define NETWORK "/v1/networks/{name}"
@@ -145,6 +146,11 @@ const Route api_routes[] = {
       STREAM_OF("workspace-commits") },
     { "POST", SANDBOX "/workspace/applied", CLASS_CONTAINED, "workspace.apply",
       .handler = serve_apply, .subject = "workspace-applied", .upgrades = true },
+    { "POST", SANDBOX "/workspace/sync", CLASS_CONTAINED, "workspace.sync",
+      STREAM_OF("workspace-sync") },
+    { "POST", SANDBOX "/workspace/seed", CLASS_CONTAINED, "workspace.load", sowing_offer },
+    { "PUT", SANDBOX "/workspace/seed", CLASS_CONTAINED, "workspace.load", .handler = serve_seed,
+      .raw_body = true },
     { "GET", SANDBOX "/workspace/baseline", CLASS_READ, RECORD(WORKSPACE_BASELINE_FILE) },
     { "PUT", SANDBOX "/workspace/baseline", CLASS_CONTAINED, "workspace.baseline",
       NEW_RECORD(WORKSPACE_BASELINE_FILE) },

@@ -101,7 +101,8 @@ Engine *engine_open(const char *home, AuditLog *audit, GError **error)
     engine.images = images_open(engine.depot, error);
     engine.volumes = engine.images ? volumes_open(engine.depot, error) : NULL;
     engine.templates = engine.volumes ? templates_open(engine.depot, error) : NULL;
-    if (!engine.templates || !load_all(&engine, SANDBOX_KIND, load_sandbox, error) ||
+    engine.seeds = engine.templates ? seeds_open(engine.depot, error) : NULL;
+    if (!engine.seeds || !load_all(&engine, SANDBOX_KIND, load_sandbox, error) ||
         !load_all(&engine, SNAPSHOT_KIND, load_snapshot, error))
         return NULL;
     engine.roster = roster_open(&engine, error);

@@ -131,13 +131,16 @@ json_t *engine_disk_usage(Engine *engine, const char *name, const json_t *args, 
     uint64_t of_volumes = count_chain(&usage, volumes_layers(engine->volumes, &volume_count));
     add_kind(&usage, "volumes", volume_count, of_volumes);
     add_kind(&usage, "snapshots", snapshots->len, count_snapshots(&usage, snapshots));
+    size_t seed_count;
+    uint64_t of_seeds = count_chain(&usage, seeds_layers(engine->seeds, &seed_count));
+    add_kind(&usage, "workspaces", seed_count, of_seeds);
     uint64_t idle = count_templates(&usage, templates, records, false);
     add_kind(&usage, "templates", templates->len, needed + idle);
     g_autofree char *audit = g_build_filename(engine->home, "audit", NULL);
     add_kind(&usage, "audit", 1, folder_size(audit));
 
     uint64_t unheld = layer_store_collect(engine->depot->layers, true);
-    uint64_t total = usage.total + unheld, reclaimable = idle + unheld;
+    uint64_t total = usage.total + unheld, reclaimable = idle + of_seeds + unheld;
     return json_pack("{so sI sI}", "kinds", usage.kinds, "total", (json_int_t)total, "reclaimable",
                      (json_int_t)reclaimable);
 }
@@ -149,7 +152,8 @@ json_t *engine_prune(Engine *engine, const char *name, const json_t *args, GErro
     uint64_t before = folder_size(layers);
     g_autoptr(GPtrArray) records = all_records(engine);
     spares_drop(engine->spares, NULL);
-    if (!templates_keep(engine->templates, is_in_use, records, error))
+    if (!templates_keep(engine->templates, is_in_use, records, error) ||
+        !seeds_forget(engine->seeds, NULL, NULL, error))
         return NULL;
     ram_cache_trim(engine->depot->ram, 0);
     engine_collect(engine);

@@ -85,9 +85,11 @@ static void free_string(void *string)
 Baseline *baseline_new(void)
 {
     Baseline *baseline = g_new(Baseline, 1);
-    *baseline = (Baseline){ path_map_new(g_free), path_map_new(NULL),
-                            g_ptr_array_new_with_free_func(free_string), g_string_new(NULL),
-                            g_string_new(NULL), path_map_new(NULL), path_map_new(g_free) };
+    *baseline = (Baseline){
+        path_map_new(g_free), path_map_new(NULL), g_ptr_array_new_with_free_func(free_string),
+        g_string_new(NULL),   g_string_new(NULL), path_map_new(NULL),
+        path_map_new(g_free)
+    };
     return baseline;
 }
 

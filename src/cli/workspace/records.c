@@ -30,16 +30,17 @@ Root *record_open_workspace(const char *name, Baseline **ret_baseline, GError **
     const char *live = json_get_string(sandbox, "live");
     const char *folder = json_get_string(sandbox, "workspace");
     if (live)
-        return fail_null(error, "workspace.not_found",
-                    "%s shares %s live, so there is nothing to diff, apply or sync: its changes are "
-                    "already there\nUse 'git diff' in that folder.",
-                    name, live);
+        return fail_null(
+            error, "workspace.not_found",
+            "%s shares %s live, so there is nothing to diff, apply or sync: its changes are "
+            "already there\nUse 'git diff' in that folder.",
+            name, live);
     g_autoptr(GBytes) record = record_fetch(name, "baseline", error);
     if (!record)
         return NULL;
     if (!folder || g_bytes_get_size(record) == 0)
         return fail_null(error, "workspace.not_found",
-                    "%s was given no workspace\nFetch its files with 'kosa8 cp %s:PATH .'.", name,
-                    name);
+                         "%s was given no workspace\nFetch its files with 'kosa8 cp %s:PATH .'.",
+                         name, name);
     return (*ret_baseline = baseline_parse(record, error)) ? root_open(folder, error) : NULL;
 }

@@ -14,8 +14,8 @@ bool workspace_cannot_send(const Workspace *workspace, const char *path, GError 
                 workspace->root->path, path, tree_strerror(errno));
 }
 
-bool workspace_send_repository(Workspace *workspace, const SurveyItem *item, const char *path, const GString *had, TreeOut *out,
-                            GError **error)
+bool workspace_send_repository(Workspace *workspace, const SurveyItem *item, const char *path,
+                               const GString *had, TreeOut *out, GError **error)
 {
     const char *top = root_relative(workspace->root, item->repository->top);
     g_autoptr(GString) absent = g_string_new(NULL);

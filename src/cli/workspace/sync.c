@@ -74,8 +74,8 @@ static bool send_history(Sending *sending, const SurveyItem *item, GError **erro
 {
     Sync *sync = sending->sync;
     const char *followed = g_tree_lookup(sync->baseline->heads, item->path);
-    g_autofree char *incoming =
-        g_strdup_printf("%.*s" SYNC_INCOMING, (int)(strlen(item->path) - strlen(".git")), item->path);
+    g_autofree char *incoming = g_strdup_printf(
+        "%.*s" SYNC_INCOMING, (int)(strlen(item->path) - strlen(".git")), item->path);
     if (!workspace_send_repository(sync->workspace, item, incoming,
                                    followed ? sync->baseline->known : NULL, &sending->out, error))
         return false;
@@ -95,7 +95,8 @@ static void find_news(Sending *sending)
     for (char *commit; (commit = git_next(before, &cursor, '\n'));)
         g_tree_insert(told, g_strdup(commit), NULL);
     cursor = 0;
-    for (char *commit; (commit = git_next(sending->sync->workspace->baseline->known, &cursor, '\n'));)
+    for (char *commit;
+         (commit = git_next(sending->sync->workspace->baseline->known, &cursor, '\n'));)
         if (!g_tree_lookup_node(told, commit))
             g_string_append_printf(sending->news, "%s\n", commit);
 }
@@ -124,8 +125,9 @@ bool sync_read_outcomes(GTree *offers, TreeSource *source, void *context)
             return true;
         Offer *offer = entry.kind == TREE_RECORD ? g_tree_lookup(offers, entry.path) : NULL;
         errno = EBADMSG;
-        ok = offer && (offer->status ? entry.mode <= SYNC_FAILED
-                                     : entry.mode >= SYNC_FAILED && entry.mode < SYNC_OUTCOME_COUNT);
+        ok =
+            offer && (offer->status ? entry.mode <= SYNC_FAILED
+                                    : entry.mode >= SYNC_FAILED && entry.mode < SYNC_OUTCOME_COUNT);
         if (ok)
             offer->outcome = entry.mode;
     }

@@ -30,9 +30,10 @@ static void print_repository(const Sync *sync, const char *path, const Offer *of
     if (offer->outcome == SYNC_MOVED)
         print_line("%s is at the host's %s", top, name);
     else if (offer->outcome == SYNC_APART)
-        print_notice("HEAD stays where it is in %s, which has work of its own; to join the two, run "
-                     "there: git add -A && git rebase --autostash %s%s",
-                     top, on_branch ? "host/" : "", name);
+        print_notice(
+            "HEAD stays where it is in %s, which has work of its own; to join the two, run "
+            "there: git add -A && git rebase --autostash %s%s",
+            top, on_branch ? "host/" : "", name);
     else if (offer->outcome == SYNC_FAILED)
         print_notice("the commits did not reach %s: it needs git, and its .git folder", top);
 }

@@ -46,8 +46,8 @@ static bool fetch(const History *history, int incoming)
 {
     static const char borrowed[] = "../../objects\n";
     mkdirat(incoming, "objects/info", 0755);
-    auto_fd list = openat(incoming, "objects/info/alternates",
-                          O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
+    auto_fd list =
+        openat(incoming, "objects/info/alternates", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
     if (list < 0 || !fd_write_all(list, borrowed, strlen(borrowed), DEADLINE_NEVER) ||
         !move_contents(history->top, SYNC_INCOMING "/objects/pack", ".git/objects/pack"))
         return false;

@@ -129,6 +129,7 @@ Channel *sandbox_channel(Sandbox *sandbox, GError **error)
         fail_unknown(sandbox->name, error);
         return NULL;
     }
+    held->untouched = false;
     return sandbox_check_running(held, error) ? channel_ref(held->channel) : NULL;
 }
 
@@ -173,6 +174,7 @@ bool sandbox_update(HeldSandbox *sandbox, Record *record, GError **error)
 void sandbox_set_instance(HeldSandbox *sandbox, Instance *instance, const char *reason)
 {
     Instance *old = sandbox->instance;
+    sandbox->untouched = false;
     if (old)
         channel_close(machine_channel(old->machine), reason);
     if (instance)

@@ -16,6 +16,7 @@
 #include "sandbox/main/main.h"
 #include "sandbox/ports.h"
 #include "sandbox/sandbox.h"
+#include "sandbox/workspace/seeds.h"
 
 #define SANDBOX_KIND "sandbox"
 #define SNAPSHOT_KIND "snapshot"
@@ -31,6 +32,7 @@ struct Engine {
     Images *images;
     Volumes *volumes;
     Templates *templates;
+    Seeds *seeds;
     Admission *admission;
     Spares *spares;
     Roster *roster;
@@ -58,6 +60,8 @@ struct Sandbox {
     GMutex operation; /* held throughout each change to the machine or the record */
     Instance *instance;
     Habits habits;
+    bool untouched; /* it is its image's template still, and nothing has been run in it */
+    char wanted_seed[DIGEST_HEX_LENGTH + 1];
 
     GMutex lock; /* with `operation`, guards changes to all below; either allows reading */
     Record *record;

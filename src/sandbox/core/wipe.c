@@ -6,9 +6,11 @@
 #define RELEASE_TIMEOUT_MS 10000
 #define RETRY_US 20000
 
-json_t *wipe_begin(Engine *engine, Chain *layers, GError **error)
+json_t *wipe_begin(Engine *engine, const json_t *profile, Chain *layers, GError **error)
 {
     g_autoptr(Chain) all = layers;
+    if (!seeds_forget(engine->seeds, profile, all, error))
+        return NULL;
     g_autoptr(Chain) private = at_rest_private_layers(engine, all);
     g_autoptr(Chain) merged = merger_find_copies(engine->depot->merger, private);
     chain_append(private, merged);

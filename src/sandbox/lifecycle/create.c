@@ -191,7 +191,9 @@ static json_t *create_from_image(Brood *brood, const json_t *args, GError **erro
     g_autoptr(Manifest) template = find_template(sandbox, shape, args, error);
     PowerOn how = { template, .is_template = !given(args, "live") && !given(args, "fresh_boot") &&
                                              !binds_any(sandbox->record->profile) };
-    return template ? bring_up(brood, sandbox, &how, args, error) : NULL;
+    json_t *result = template ? bring_up(brood, sandbox, &how, args, error) : NULL;
+    sandbox->untouched = how.is_template && !given(args, "main");
+    return result;
 }
 
 static bool check_inherited(const json_t *args, GError **error)

@@ -106,6 +106,7 @@ static Channel *use(Sandbox *sandbox, bool for_command, GError **error)
     }
     held->habits.worked = deadline_in(0);
     held->habits.changed = true;
+    held->untouched = false;
     return channel_ref(held->channel);
 }
 

@@ -299,8 +299,8 @@ bool power_wipe(HeldSandbox *sandbox, json_t *result, GError **error)
     Engine *engine = sandbox->engine;
     if (!give_back_volumes(sandbox, error))
         return false;
-    g_autoptr(json_t) layers =
-        wipe_begin(engine, at_rest_sandbox_layers(sandbox, sandbox->record), error);
+    g_autoptr(json_t) layers = wipe_begin(engine, sandbox->record->profile,
+                                          at_rest_sandbox_layers(sandbox, sandbox->record), error);
     if (!layers || !forget(sandbox, error))
         return false;
     sandbox_set_instance(sandbox, NULL, "the sandbox was removed");

@@ -3,6 +3,6 @@
 
 #include "egress/settings.h"
 
-/* Adds variables that turn SSH remotes into HTTPS, and answer for them with the placeholder. No file
- * changes, so they hold in submodules and fresh clones too, and never come back in a diff. */
+/* Adds variables that turn SSH remotes into HTTPS, and answer for them with the placeholder. No
+ * file changes, so they hold in submodules and fresh clones too, and never come back in a diff. */
 void git_add_environment(const EgressSettings *settings, json_t *environment);

@@ -1,6 +1,7 @@
 #include "sandbox/network/guest.h"
 
 #include "channel/wire/addresses.h"
+#include "sandbox/network/git.h"
 
 #define WRITE_FILE_MS 30000
 #define APT_SOURCES_PATH "/etc/apt/sources.list"
@@ -33,6 +34,7 @@ json_t *network_guest_environment(const EgressSettings *settings)
                                 json_sprintf("http://" ADDRESS_BROKER_TEXT "/%s%s", route->name,
                                              route->base_url_suffix));
     }
+    git_add_environment(settings, environment);
     return environment;
 }
 

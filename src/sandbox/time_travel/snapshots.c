@@ -120,7 +120,8 @@ static bool forget(Engine *engine, const char *name, bool force, json_t **ret_wi
                     "snapshot %s is sealed\nRun `kosa8 snapshot rm -f %s` to remove it.", name,
                     name);
     if (snapshot && ret_wiped &&
-        !(*ret_wiped = wipe_begin(engine, at_rest_snapshot_layers(snapshot), error)))
+        !(*ret_wiped =
+              wipe_begin(engine, snapshot->profile, at_rest_snapshot_layers(snapshot), error)))
         return false;
     return snapshot && replace(engine, name, snapshot, NULL, error) &&
            (!ret_wiped || rules_wipe_history(engine, snapshot->profile, result, error));

@@ -27,7 +27,8 @@ static void seed_free(void *data)
 
 static void hold(Seeds *seeds, const char *place, json_t *record)
 {
-    Seed seed = { record, chain_from_json(seeds->depot->layers, json_object_get(record, "layers")) };
+    Seed seed = { record,
+                  chain_from_json(seeds->depot->layers, json_object_get(record, "layers")) };
     if (!seed.layers)
         return;
     json_incref(record);
@@ -67,9 +68,9 @@ static char *folder_of(const json_t *profile)
 static char *place_of(const Record *record)
 {
     g_autofree char *folder = folder_of(record->profile);
-    g_autofree char *machine = digest_of(json_pack(
-        "[s o o?]", layer_digest(record->image), chain_to_json(record->disk->layers),
-        json_deep_copy(json_object_get(record->profile, "image_config"))));
+    g_autofree char *machine = digest_of(
+        json_pack("[s o o?]", layer_digest(record->image), chain_to_json(record->disk->layers),
+                  json_deep_copy(json_object_get(record->profile, "image_config"))));
     return g_strconcat(folder, machine, NULL);
 }
 

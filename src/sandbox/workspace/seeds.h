@@ -1,4 +1,5 @@
-/* seeds.h - disks that hold a freshly loaded workspace, kept for the next sandbox of that folder. */
+/* seeds.h - disks that hold a freshly loaded workspace, kept for the next sandbox of that folder.
+ */
 #pragma once
 
 #include "sandbox/core/record.h"

@@ -8,7 +8,7 @@
 #include "sandbox/mounts/errand.h"
 
 typedef struct {
-    ssize_t (*read)(void *context, void *bytes, size_t capacity, GError **error);
+    ArchiveRead *read;
     void *context;
 } Upload;
 
@@ -60,6 +60,20 @@ static bool feed(void *context, WorkSink *sink, void *sink_context, GError **err
     return size == 0;
 }
 
+static Instance *start_passing_machine(Engine *engine, const Record *record, Disk *disk,
+                                       const char *hostname, const char *machine_id, GError **error)
+{
+    const Hypervisor *hypervisor = engine_hypervisor(engine, error);
+    g_autoptr(Manifest) booted =
+        hypervisor ? templates_booted(engine->templates, hypervisor, &record->shape, error) : NULL;
+    RestoreOptions options = { hypervisor, booted, record->image, disk };
+    Instance *instance = booted ? instance_start(engine->admission, &options, false, error) : NULL;
+    if (instance && !(channel_mount(machine_channel(instance->machine), error) &&
+                      instance_wake(instance, hostname, machine_id, error)))
+        g_clear_pointer(&instance, instance_free);
+    return instance;
+}
+
 static bool load_disk(Engine *engine, const Record *record, Disk *disk, Upload *upload,
                       GError **error)
 {
@@ -67,7 +81,7 @@ static bool load_disk(Engine *engine, const Record *record, Disk *disk, Upload *
     const char *mount[] = { "mount-workspace", settings ? settings_user(settings) : NULL, NULL };
     const char *load[] = { "workspace-load", NULL };
     g_autofree char *id = random_hex(16);
-    Instance *instance = errand_start_machine(engine, record, disk, "kosa8", id, error);
+    Instance *instance = start_passing_machine(engine, record, disk, "kosa8", id, error);
     if (!instance)
         return false;
     Channel *channel = machine_channel(instance->machine);
@@ -88,14 +102,11 @@ static Chain *grow(Engine *engine, const Record *record, Upload *upload, GError 
             ? disk_store_files(engine->depot, disk, disk_file_end(disk), record->shape.disk, error)
             : NULL;
     disk_remove(disk);
-    if (all && !chain_starts_with(all, base))
-        return fail_null(error, "workspace.failed", "the image's disk was merged meanwhile");
     return all ? chain_slice(all, base->len, all->len) : NULL;
 }
 
-json_t *sowing_receive(Engine *engine, const char *name,
-                       ssize_t (*read)(void *context, void *bytes, size_t capacity, GError **error),
-                       void *context, GError **error)
+json_t *sowing_receive(Engine *engine, const char *name, ArchiveRead *read, void *context,
+                       GError **error)
 {
     g_autoptr(HeldSandbox) sandbox = sandbox_hold(engine, name, error);
     if (!sandbox)

@@ -9,6 +9,5 @@
 /* {key} gives {loaded, wanted}. If it is wanted, the files may follow. */
 json_t *sowing_offer(Engine *engine, const char *name, const json_t *args, GError **error);
 /* Reads the tree stream for the key that was wanted, and gives {loaded}. */
-json_t *sowing_receive(Engine *engine, const char *name,
-                       ssize_t (*read)(void *context, void *bytes, size_t capacity, GError **error),
-                       void *context, GError **error);
+json_t *sowing_receive(Engine *engine, const char *name, ArchiveRead *read, void *context,
+                       GError **error);
