@@ -444,6 +444,47 @@ paths:
                 user: {type: string}
                 change: {type: object, description: Only logged}
       responses: *stream
+  /v1/sandboxes/{name}/workspace/sync:
+    parameters: [*name]
+    post:
+      summary: Give it the host's changes
+      x-class: contained
+      x-action: workspace.sync
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/Tool"}}}
+      responses: *stream
+  /v1/sandboxes/{name}/workspace/seed:
+    parameters: [*name]
+    post:
+      summary: Start an unused sandbox from the disk that was kept of this workspace
+      x-class: contained
+      x-action: workspace.load
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [key]
+              properties:
+                key: {type: string, description: A SHA-256 that names the content}
+      responses: &seeded
+        default: *error
+        "200":
+          description: Done
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  loaded: {type: boolean, description: "If not, the sandbox is as it was"}
+                  wanted: {type: boolean, description: The files may follow by PUT}
+    put:
+      summary: Make that disk from a tree stream, keep it, and start from it
+      x-class: contained
+      x-action: workspace.load
+      requestBody: {content: {application/octet-stream: {}}}
+      responses: *seeded
   /v1/sandboxes/{name}/workspace/baseline:
     parameters: [*name]
     get:
