@@ -15,6 +15,14 @@ from .lifecycle import await_spares
 from .report import Report, milliseconds
 
 CLI = ROOT / "build/test-tools/docker/bin/docker"
+# crun does not support a host that mixes both kinds of cgroup, so there it sees only the newer.
+CRUN_LOOP = """
+    [ ! -d /sys/fs/cgroup/unified ] || mount --bind /sys/fs/cgroup/unified /sys/fs/cgroup
+    for _ in $(seq "$1"); do
+        start=${EPOCHREALTIME/./}
+        crun --root state --cgroup-manager=disabled run floor
+        echo $((${EPOCHREALTIME/./} - start))
+    done"""
 
 
 def measure_crun(runs: int) -> list[float]:
@@ -32,15 +40,9 @@ def measure_crun(runs: int) -> list[float]:
         for key, own in {"uidMappings": os.getuid(), "gidMappings": os.getgid()}.items():
             config["linux"][key] = [{"containerID": 0, "hostID": own, "size": 1}]
         (bundle / "config.json").write_text(json.dumps(config))
-        argv = [
-            "crun",
-            "--root",
-            str(bundle / "state"),
-            "--cgroup-manager=disabled",
-            "run",
-            "floor",
-        ]
-        return [milliseconds(partial(quietly, argv, cwd=bundle)) for _ in range(runs)]
+        namespace = ["unshare", "--map-current-user", "--keep-caps", "--mount"]
+        timed = quietly([*namespace, "bash", "-ec", CRUN_LOOP, "loop", str(runs)], cwd=bundle)
+        return [int(microseconds) / 1000 for microseconds in timed.stdout.split()]
 
 
 def run(report: Report) -> None:
