@@ -271,5 +271,5 @@ void flow_open(const LinkMessage *request)
 {
     Session *session = session_new(request);
     if (session && !thread_start(run_flow, session, NULL))
-        session_free(session);
+        broker_session_free(session);
 }

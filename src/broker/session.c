@@ -50,7 +50,7 @@ Session *session_new(const LinkMessage *request)
     return session;
 }
 
-void session_free(Session *session)
+void broker_session_free(Session *session)
 {
     if (!session)
         return;

@@ -34,8 +34,8 @@ typedef struct {
 /* For a LINK_OPEN. Answers it, and returns NULL, if there is no room for another. */
 Session *session_new(const LinkMessage *request);
 /* Refuses the LINK_OPEN if it has not been accepted. */
-void session_free(Session *session);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Session, session_free)
+void broker_session_free(Session *session);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Session, broker_session_free)
 
 /* Each answers the LINK_OPEN, unless that is done. */
 MUST_USE bool session_accept(Session *session);

@@ -7,7 +7,7 @@ typedef struct Exec Exec;
 
 /* {argv, env?, user?, workdir?, tty?, rows?, columns?, stdin?, detach?, timeout_ms?, log?, keep?}
  */
-Exec *exec_start(Sandbox *sandbox, const json_t *args, GError **error);
+Exec *exec_start(Sandbox *sandbox, const json_t *given, GError **error);
 /* Joins the last command that was started with "keep": {tty?, rows?, columns?} */
 Exec *exec_attach(Sandbox *sandbox, const json_t *args, GError **error);
 /* One of the guest's built-in tools, as root by default, with its input open: {args?, user?} */
