@@ -48,6 +48,9 @@ def test_sync_never_replaces_the_sandboxs_work(kosa8, new_sandbox, tmp_path):
     assert not {"a.key", ".env", "skip", "gone", "removed"} & set(seen.split())
     assert work(box, "ls /tmp; echo again >> theirs; echo merged > both") == ""
 
+    sh(tmp_path, "echo newer > both")
+    for path, cause in [("both", "on the host again"), ("ours", "not in conflict")]:
+        assert cause in kosa8("sync", box, "--resolved", path, check=1).stderr
     assert "conflict both: modified on the host" in kosa8("sync", box, check=1).stdout
     assert sync(kosa8, box, "--resolved", "both", check=1) == {**conflicts, "both": "kept"}
     kosa8("apply", box, "-y", check=1)

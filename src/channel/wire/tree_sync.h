@@ -8,7 +8,7 @@
 #define NOTE_REPOSITORY "repository"
 #define SYNC_INCOMING ".git/kosa8-incoming"
 
-/* To the host, as the mode of a record. Files have the first three, and repositories the rest. */
+/* To the host, as the mode of a record. Files have up to SYNC_FAILED, and repositories from it. */
 typedef enum {
     SYNC_CONFLICT,
     SYNC_WRITTEN,
@@ -17,5 +17,6 @@ typedef enum {
     SYNC_UNMOVED, /* the commits are there, and HEAD had no need to move */
     SYNC_MOVED,
     SYNC_APART, /* the commits are there, but HEAD lacks some */
+    SYNC_NO_GIT,
     SYNC_OUTCOME_COUNT,
 } SyncOutcome;

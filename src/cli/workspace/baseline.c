@@ -7,6 +7,7 @@
 #define NOTE_GIT "git"
 #define NOTE_COPY "copy"
 #define NOTE_HEAD "head"
+#define NOTE_CONFLICT "conflict"
 #define LEFT_OUT 'X'
 
 bool version_equal(const Version *a, const Version *b)
@@ -85,11 +86,14 @@ static void free_string(void *string)
 Baseline *baseline_new(void)
 {
     Baseline *baseline = g_new(Baseline, 1);
-    *baseline = (Baseline){
-        path_map_new(g_free), path_map_new(NULL), g_ptr_array_new_with_free_func(free_string),
-        g_string_new(NULL),   g_string_new(NULL), path_map_new(NULL),
-        path_map_new(g_free)
-    };
+    *baseline = (Baseline){ .versions = path_map_new(g_free),
+                            .left_out = path_map_new(NULL),
+                            .ignores = g_ptr_array_new_with_free_func(free_string),
+                            .excludes = g_string_new(NULL),
+                            .known = g_string_new(NULL),
+                            .copied = path_map_new(NULL),
+                            .heads = path_map_new(g_free),
+                            .conflicts = path_map_new(g_free) };
     return baseline;
 }
 
@@ -101,6 +105,7 @@ void baseline_free(Baseline *baseline)
     g_tree_unref(baseline->left_out);
     g_tree_unref(baseline->copied);
     g_tree_unref(baseline->heads);
+    g_tree_unref(baseline->conflicts);
     g_ptr_array_unref(baseline->ignores);
     free_string(baseline->excludes);
     free_string(baseline->known);
@@ -137,6 +142,13 @@ bool baseline_write_notes(const Baseline *baseline, TreeOut *out)
            tree_out_note(out, NOTE_KNOWN, baseline->known->str);
 }
 
+static void take_path_note(GTree *map, const char *content)
+{
+    const char *space = strchr(content, ' ');
+    if (space)
+        g_tree_insert(map, g_strdup(space + 1), g_strndup(content, (size_t)(space - content)));
+}
+
 static void take_note(Baseline *baseline, const TreeEntry *entry, const char *content)
 {
     if (strcmp(entry->path, NOTE_IGNORE) == 0)
@@ -149,9 +161,10 @@ static void take_note(Baseline *baseline, const TreeEntry *entry, const char *co
         baseline->has_git = true;
     else if (strcmp(entry->path, NOTE_COPY) == 0)
         g_tree_insert(baseline->copied, g_strdup(content), NULL);
-    else if (strcmp(entry->path, NOTE_HEAD) == 0 && strchr(content, ' '))
-        g_tree_insert(baseline->heads, g_strdup(strchr(content, ' ') + 1),
-                      g_strndup(content, strcspn(content, " ")));
+    else if (strcmp(entry->path, NOTE_HEAD) == 0)
+        take_path_note(baseline->heads, content);
+    else if (strcmp(entry->path, NOTE_CONFLICT) == 0)
+        take_path_note(baseline->conflicts, content);
 }
 
 static bool take_record(Baseline *baseline, const TreeEntry *entry, Reader content)
@@ -240,6 +253,7 @@ GBytes *baseline_format(const Baseline *baseline)
         (baseline->has_git && !tree_out_note(&out, NOTE_GIT, "")) ||
         !write_path_notes(baseline->copied, NOTE_COPY, &out) ||
         !write_path_notes(baseline->heads, NOTE_HEAD, &out) ||
+        !write_path_notes(baseline->conflicts, NOTE_CONFLICT, &out) ||
         !versions_write(baseline->versions, &out) || !versions_write(baseline->left_out, &out) ||
         !tree_out_end(&out))
         return NULL;

@@ -49,8 +49,9 @@ typedef struct {
     GTree *left_out;    /* paths of files and folders */
     GPtrArray *ignores; /* of GString, each an "ignore" note */
     GString *excludes, *known;
-    GTree *copied; /* the paths of --copy */
-    GTree *heads;  /* the path of each .git, to the host's HEAD that the guest last followed */
+    GTree *copied;    /* the paths of --copy */
+    GTree *heads;     /* the path of each .git, to the host's HEAD that the guest last followed */
+    GTree *conflicts; /* those that the last sync named, to the host's mode and SHA-256 then */
     bool has_git;
 } Baseline;
 

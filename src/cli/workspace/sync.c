@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "channel/wire/tree_notes.h"
 #include "cli/workspace/changes.h"
 #include "cli/workspace/records.h"
@@ -134,20 +135,44 @@ bool sync_read_outcomes(GTree *offers, TreeSource *source, void *context)
     return false;
 }
 
+static char *name_host_version(const Sync *sync, const char *path)
+{
+    const Version *version = g_tree_lookup(sync->workspace->baseline->versions, path);
+    g_autofree char *hex = version ? text_hex(version->digest, DIGEST_SIZE) : NULL;
+    return version ? g_strdup_printf("%o:%s", version_mode(version), hex) : g_strdup("deleted");
+}
+
+/* Otherwise the next apply would undo a change on the host that nobody has merged. */
+static bool check_resolvable(const Sync *sync, const char *path, GError **error)
+{
+    const char *named = g_tree_lookup(sync->baseline->conflicts, path);
+    g_autofree char *now = name_host_version(sync, path);
+    return g_strcmp0(named, now) == 0 ||
+           fail(error, "workspace.conflict",
+                "%s %s, so nothing was done\nRun sync without --resolved, merge what it names, and "
+                "try again.",
+                path,
+                named ? "has changed on the host again" : "was not in conflict at the last sync");
+}
+
 static void settle(Sync *sync, const GString *news)
 {
     static const Version gone = { .kind = TREE_GONE };
     Baseline *baseline = sync->baseline, *now = sync->workspace->baseline;
     bool has_commits = true;
+    g_tree_remove_all(baseline->conflicts);
     for (GTreeNode *node = g_tree_node_first(sync->offers); node; node = g_tree_node_next(node)) {
         const char *path = g_tree_node_key(node);
         const Offer *offer = g_tree_node_value(node);
         if (offer->outcome == SYNC_WRITTEN || offer->outcome == SYNC_KEPT)
             baseline_set(baseline, path, g_tree_lookup(now->versions, path) ?: &gone);
+        if (offer->outcome == SYNC_CONFLICT)
+            g_tree_insert(baseline->conflicts, g_strdup(path), name_host_version(sync, path));
         if (offer->outcome == SYNC_MOVED || offer->outcome == SYNC_UNMOVED)
             g_tree_insert(baseline->heads, g_strdup(path),
                           g_strdup(g_tree_lookup(now->heads, path)));
-        has_commits &= offer->status || offer->outcome != SYNC_FAILED;
+        has_commits &=
+            offer->status || (offer->outcome != SYNC_FAILED && offer->outcome != SYNC_NO_GIT);
     }
     if (has_commits)
         g_string_append(baseline->known, news->str);
@@ -193,6 +218,8 @@ bool sync_run(Sync *sync, const char *sandbox, const char *const *resolved, GErr
         if (!path)
             return false;
         g_tree_insert(paths, path, NULL);
+        if (!check_resolvable(sync, path, error))
+            return false;
     }
     g_autoptr(GString) news = g_string_new(NULL);
     Sending sending = { sync, paths, news };

@@ -7,7 +7,7 @@
 static const char *const outcome_names[SYNC_OUTCOME_COUNT] = {
     [SYNC_CONFLICT] = "conflict", [SYNC_WRITTEN] = "written", [SYNC_KEPT] = "kept",
     [SYNC_FAILED] = "failed",     [SYNC_UNMOVED] = "unmoved", [SYNC_MOVED] = "moved",
-    [SYNC_APART] = "apart",
+    [SYNC_APART] = "apart",       [SYNC_NO_GIT] = "no_git",
 };
 
 static void print_file(const char *path, const Offer *offer)
@@ -35,7 +35,9 @@ static void print_repository(const Sync *sync, const char *path, const Offer *of
             "there: git add -A && git rebase --autostash %s%s",
             top, on_branch ? "host/" : "", name);
     else if (offer->outcome == SYNC_FAILED)
-        print_notice("the commits did not reach %s: it needs git, and its .git folder", top);
+        print_notice("the commits did not reach %s: check its .git folder, and the disk", top);
+    else if (offer->outcome == SYNC_NO_GIT)
+        print_notice("the history in %s stays as it was, since the sandbox has no git", top);
 }
 
 static json_t *describe(const char *path, const Offer *offer)
@@ -53,7 +55,7 @@ static bool report(const Sync *sync, const char *name, bool as_json, GError **er
     for (GTreeNode *node = g_tree_node_first(sync->offers); node; node = g_tree_node_next(node)) {
         const char *path = g_tree_node_key(node);
         const Offer *offer = g_tree_node_value(node);
-        left += offer->status && (offer->outcome == SYNC_CONFLICT || offer->outcome == SYNC_FAILED);
+        left += offer->outcome == SYNC_CONFLICT || offer->outcome == SYNC_FAILED;
         news += offer->outcome != SYNC_KEPT && offer->outcome != SYNC_UNMOVED;
         if (as_json)
             json_array_append_new(
@@ -71,7 +73,8 @@ static bool report(const Sync *sync, const char *name, bool as_json, GError **er
     return !left ||
            fail(error, "workspace.conflict",
                 "%zu of the host's changes did not go in, and the sandbox's side is untouched\n"
-                "Merge each in the sandbox, then run 'kosa8 sync %s --resolved PATH'; or take the "
+                "Merge each conflict in the sandbox, then run 'kosa8 sync %s --resolved PATH'; or "
+                "take the "
                 "host's with 'kosa8 cp PATH %s:/workspace/PATH'.",
                 left, name, name);
 }

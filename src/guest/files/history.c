@@ -125,7 +125,7 @@ static SyncOutcome take_incoming(const History *history)
                    : SYNC_FAILED;
     char theirs[REFS_LINE_SIZE];
     if (!fetch(history, incoming) || !refs_visit(incoming, advance_branch, &update))
-        return SYNC_FAILED;
+        return GIT(history, "version") ? SYNC_FAILED : SYNC_NO_GIT;
     return refs_resolve(incoming, "HEAD", theirs) ? follow_head(&update, theirs) : SYNC_UNMOVED;
 }
 
