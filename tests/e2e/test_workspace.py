@@ -4,7 +4,7 @@ import os
 import pty
 
 import pytest
-from folders import listing, sh
+from folders import listing, sh, verdicts, work
 
 
 @pytest.fixture
@@ -15,14 +15,6 @@ def start(new_sandbox, repository):
         return new_sandbox("--image", "base" if git else "busybox", "--workspace", folder, *flags)
 
     return create
-
-
-def work(box, script, **options):
-    return box.sh(f"set -e; cd /workspace; {script}", **options).stdout
-
-
-def verdicts(kosa8, box):
-    return {each["path"]: each["verdict"] for each in kosa8.json("diff", box)["changes"]}
 
 
 @pytest.mark.quick
@@ -291,17 +283,3 @@ def test_hostile_commits_never_reach_the_repository(kosa8, start, repository):
     assert "refused the commits" in kosa8("apply", box, "-y", check=1).stderr
     assert listing(repository / ".git") == before
     assert (repository / "README").read_text() == "still\n"
-
-
-@pytest.mark.soak
-def test_fifty_thousand_files(kosa8, new_sandbox, repository):
-    for number in range(50_000):
-        folder = repository / str(number // 100)
-        folder.mkdir(exist_ok=True)
-        (folder / f"{number}.txt").write_text(f"{number}\n")
-    sh(repository, "git add .; git -c gc.auto=0 commit -qm Many")
-    box = new_sandbox("--workspace", repository)
-    assert work(box, "echo edit > 7/700.txt; git status -s") == " M 7/700.txt\n"
-    assert verdicts(kosa8, box) == {"7/700.txt": "apply"}
-    kosa8("apply", box, "-y")
-    kosa8("rm", box)

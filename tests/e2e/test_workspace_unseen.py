@@ -4,16 +4,12 @@ import hashlib
 import json
 
 import pytest
-from folders import listing, sh
+from folders import listing, sh, work
 
 
 @pytest.fixture
 def start(new_sandbox, repository):
     return lambda image="busybox": new_sandbox("--image", image, "--workspace", repository)
-
-
-def work(box, script):
-    box.sh(f"set -e; cd /workspace; {script}")
 
 
 def test_a_zero_byte_hides_no_text(kosa8, start):

@@ -39,6 +39,7 @@ static const struct {
     { "snapshot.remove", "Remove a snapshot" },
     { "workspace.apply", "Apply its changes to the host" },
     { "workspace.load", "Copy the workspace in" },
+    { "workspace.sync", "Bring the host's changes in" },
 };
 
 static const char *words_for(const char *code)
