@@ -72,23 +72,29 @@ static Layer *fetch_from(const HeldSandbox *sandbox, Channel *channel, const cha
     return stream ? work_store_gzip(&work, read_output, &fetch, error) : NULL;
 }
 
-static Layer *fetch_from_disk(HeldSandbox *sandbox, Disk *disk, const char *const *argv,
-                              GError **error)
+Instance *errand_start_machine(Engine *engine, const Record *record, Disk *disk,
+                               const char *hostname, const char *machine_id, GError **error)
 {
-    Engine *engine = sandbox->engine;
-    const Record *record = sandbox->record;
     const Hypervisor *hypervisor = engine_hypervisor(engine, error);
     g_autoptr(Manifest) booted =
         hypervisor ? templates_booted(engine->templates, hypervisor, &record->shape, error) : NULL;
     RestoreOptions options = { hypervisor, booted, record->image, disk };
     Instance *instance = booted ? instance_start(engine->admission, &options, false, error) : NULL;
+    if (instance && !(channel_mount(machine_channel(instance->machine), error) &&
+                      instance_wake(instance, hostname, machine_id, error)))
+        g_clear_pointer(&instance, instance_free);
+    return instance;
+}
+
+static Layer *fetch_from_disk(HeldSandbox *sandbox, Disk *disk, const char *const *argv,
+                              GError **error)
+{
+    const Record *record = sandbox->record;
+    Instance *instance =
+        errand_start_machine(sandbox->engine, record, disk, sandbox->name, record->id, error);
     if (!instance)
         return NULL;
-    Channel *channel = machine_channel(instance->machine);
-    Layer *layer =
-        channel_mount(channel, error) && instance_wake(instance, sandbox->name, record->id, error)
-            ? fetch_from(sandbox, channel, argv, error)
-            : NULL;
+    Layer *layer = fetch_from(sandbox, machine_channel(instance->machine), argv, error);
     /* Nothing was written that matters, and the disk's journal mends the rest. */
     instance_free(instance);
     return layer;

@@ -60,20 +60,6 @@ static bool feed(void *context, WorkSink *sink, void *sink_context, GError **err
     return size == 0;
 }
 
-static Instance *start_passing_machine(Engine *engine, const Record *record, Disk *disk,
-                                       const char *hostname, const char *machine_id, GError **error)
-{
-    const Hypervisor *hypervisor = engine_hypervisor(engine, error);
-    g_autoptr(Manifest) booted =
-        hypervisor ? templates_booted(engine->templates, hypervisor, &record->shape, error) : NULL;
-    RestoreOptions options = { hypervisor, booted, record->image, disk };
-    Instance *instance = booted ? instance_start(engine->admission, &options, false, error) : NULL;
-    if (instance && !(channel_mount(machine_channel(instance->machine), error) &&
-                      instance_wake(instance, hostname, machine_id, error)))
-        g_clear_pointer(&instance, instance_free);
-    return instance;
-}
-
 static bool load_disk(Engine *engine, const Record *record, Disk *disk, Upload *upload,
                       GError **error)
 {
@@ -81,7 +67,7 @@ static bool load_disk(Engine *engine, const Record *record, Disk *disk, Upload *
     const char *mount[] = { "mount-workspace", settings ? settings_user(settings) : NULL, NULL };
     const char *load[] = { "workspace-load", NULL };
     g_autofree char *id = random_hex(16);
-    Instance *instance = start_passing_machine(engine, record, disk, "kosa8", id, error);
+    Instance *instance = errand_start_machine(engine, record, disk, "kosa8", id, error);
     if (!instance)
         return false;
     Channel *channel = machine_channel(instance->machine);
