@@ -189,6 +189,12 @@ def test_people_share_a_daemon(private_kosa8, tmp_path):
     for command in (("exec", box, "--", "true"), ("rm", box), ("create",), ("token", "new")):
         refused(auditor, "access.denied", *command)
     auditor("audit", "verify")
+    package = socket.with_name("out") / "all.tar"
+    package.parent.mkdir()
+    package.parent.chmod(0o777)
+    refused(second, "access.denied", "evidence", "export", "-o", package)
+    auditor("evidence", "export", "-o", package)
+    auditor("evidence", "verify", package, "--no-trust")
     everyone = {entry["actor"] for entry in log_of(auditor)}
     assert {"first@example.test", "second@example.test", "uid:61004"} <= everyone
     assert {entry["actor"] for entry in log_of(second)} == {"second@example.test"}
