@@ -38,6 +38,15 @@ static bool add_variable(json_t *plan, const char *name, const char *value, GErr
     return true;
 }
 
+/* `-e NAME` alone passes on the entry's variable, or else the host's. */
+static bool add_option(json_t *plan, const json_t *entry, const char *option, GError **error)
+{
+    g_auto(GStrv) halves = g_strsplit(option, "=", 2);
+    if (!halves[0] || (!halves[1] && json_object_get(json_object_get(entry, "env"), halves[0])))
+        return true;
+    return add_variable(plan, halves[0], halves[1], error);
+}
+
 static bool plan_npx(json_t *plan, char **words, GError **error)
 {
     static const char *const harmless[] = { "-y", "--yes", "-q", "--quiet", "--silent", NULL };
@@ -52,14 +61,13 @@ static bool plan_npx(json_t *plan, char **words, GError **error)
     return true;
 }
 
-static bool plan_docker(json_t *plan, char **words, GError **error)
+static bool plan_docker(json_t *plan, const json_t *entry, char **words, GError **error)
 {
     static const char *const harmless[] = { "-i", "--interactive", "--rm", "--init", NULL };
     bool runs = g_strcmp0(*words, "run") == 0;
     for (words += runs; runs && *words && **words == '-'; words++) {
         if ((g_str_equal(*words, "-e") || g_str_equal(*words, "--env")) && words[1]) {
-            g_auto(GStrv) halves = g_strsplit(*++words, "=", 2);
-            if (halves[0] && halves[1] && !add_variable(plan, halves[0], halves[1], error))
+            if (!add_option(plan, entry, *++words, error))
                 return false;
         } else {
             runs = g_strv_contains(harmless, *words);
@@ -90,7 +98,7 @@ static bool plan_command(json_t *plan, const json_t *entry, GError **error)
     if (g_str_equal(program, "npx") || g_str_equal(program, "bunx"))
         return plan_npx(plan, words, error);
     if (g_str_equal(program, "docker") || g_str_equal(program, "podman"))
-        return plan_docker(plan, words, error);
+        return plan_docker(plan, entry, words, error);
     return fail(error, UNSUPPORTED,
                 "%.80s is a program on the host, where no server is run\nPut the server in an "
                 "image, and add it with --image.",

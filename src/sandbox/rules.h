@@ -36,7 +36,8 @@ void engine_rules_changed(Engine *engine);
 
 /* For the lifecycle. */
 
-/* Gives a new sandbox's profile the "rules" of its request, or those of the agent that makes it. */
+/* Gives a new sandbox's profile the "rules" of its request, or those of the agent that makes it.
+ * An agent inside a sandbox passes on that one's classification and encryption too. */
 MUST_USE bool rules_settle(Engine *engine, json_t *profile, const json_t *requested,
                            GError **error);
 /* After `rm --wipe`: erases the calls of the profile's lineage if nobody is left to be judged by

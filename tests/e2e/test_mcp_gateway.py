@@ -165,11 +165,12 @@ def test_what_an_insider_makes_has_its_rules_and_is_no_namesakes(kosa8, tmp_path
 
     rules = tmp_path / "native.yaml"
     rules.write_text('rules: [{id: native, effect: allow, tool: "kosa8__*"}]')
-    box = kosa8.create("--image", "busybox", "--mcp", "kosa8", "--rules", rules)
+    care = ["--rules", rules, "--encrypt", "--classification", "secret"]
+    box = kosa8.create("--image", "busybox", "--mcp", "kosa8", *care)
     call(box, "sandbox_create", name="made-inside", image="busybox")
     ours, theirs = box.inspect(), Sandbox(kosa8, "made-inside").inspect()
-    assert ours["rules"] and theirs["rules"] == ours["rules"]
-    assert theirs["lineage"] == ours["lineage"]
+    for key in ("rules", "lineage", "classification", "encrypted"):
+        assert ours[key] and theirs[key] == ours[key], key
     assert made_by(box) == ["made-inside"]
 
     kosa8("rm", "-f", box)

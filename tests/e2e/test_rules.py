@@ -205,6 +205,13 @@ def test_an_agent_keeps_its_lineage_and_cannot_choose_rules(kosa8):
         kosa8("rm", "-f", first, second)
 
 
+def test_a_native_tool_without_its_prefix_gets_a_warning(kosa8, tmp_path):
+    rules = tmp_path / "bare.yaml"
+    rules.write_text("rules: [{id: no-commands, effect: deny, tool: sandbox_exec}]")
+    served = kosa8("mcp", "serve", "--agent", "bare", "--rules", rules, input="")
+    assert "kosa8__sandbox_exec" in served.stderr and served.stdout == ""
+
+
 def test_an_agents_rules_bind_the_sandboxes_that_it_makes(kosa8, internet):
     server = internet.http(EDR)
     kosa8("mcp", "serve", "--agent", "bound", "--rules", EXAMPLE / "rules.yaml", input="")
@@ -268,6 +275,8 @@ def test_mistakes_name_their_line_and_make_nothing(empty_kosa8, tmp_path):
         assert f"{wrong}:12: unknown key 'efect'" in message
     assert empty_kosa8.daemon_pid() is None
     lines = tmp_path / "calls.jsonl"
+    lines.write_text("\n")
+    empty_kosa8("rules", "test", EXAMPLE / "job.yaml", lines, check=2)
     lines.write_text('{"tool": "a"}\n\n{"tool": "a", "argumnts": {}}\n')
     assert (
         f"{lines}:3: " in empty_kosa8("rules", "test", EXAMPLE / "job.yaml", lines, check=2).stderr

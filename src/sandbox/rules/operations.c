@@ -1,6 +1,8 @@
 #include "base/lock.h"
 #include "base/text.h"
 #include "govern/caller.h"
+#include "sandbox/core/at_rest.h"
+#include "sandbox/core/classification.h"
 #include "sandbox/core/state.h"
 #include "sandbox/rules.h"
 #include "sandbox/rules/desk.h"
@@ -56,13 +58,13 @@ static Terms *named_terms(Engine *engine, const char *name, GError **error)
 }
 
 /* An agent does not own the sandbox that it runs in, yet is bound by that one's rules. */
-static Terms *terms_around(Engine *engine, const char *name, GError **error)
+static Sandbox *sandbox_around(Engine *engine, const char *name, GError **error)
 {
     const Caller *caller = caller_current();
     caller_set_current(NULL);
-    Terms *terms = named_terms(engine, name, error);
+    Sandbox *sandbox = sandbox_find(engine, name, error);
     caller_set_current(caller);
-    return terms;
+    return sandbox;
 }
 
 bool rules_read_agent(Engine *engine, const char *owner, json_t **ret, GError **error)
@@ -78,8 +80,10 @@ bool rules_read_agent(Engine *engine, const char *owner, json_t **ret, GError **
 
 static Terms *maker_terms(Engine *engine, const CallMaker *maker, GError **error)
 {
-    if (maker->sandbox)
-        return terms_around(engine, maker->sandbox, error);
+    if (maker->sandbox) {
+        g_autoptr(Sandbox) sandbox = sandbox_around(engine, maker->sandbox, error);
+        return sandbox ? sandbox_terms(sandbox, error) : NULL;
+    }
     Terms *terms = policy_terms(engine, error);
     if (!terms)
         return NULL;
@@ -187,15 +191,29 @@ static bool store_rules(json_t *profile, const json_t *document, GError **error)
            json_object_set_new(profile, "rules", json_deep_copy(document)) == 0;
 }
 
+/* The agent can copy all that is in its sandbox to the new one, which so needs the same care. */
+static bool inherit_from_sandbox(Engine *engine, json_t *profile, const char *name, GError **error)
+{
+    g_autoptr(Sandbox) sandbox = sandbox_around(engine, name, error);
+    if (!sandbox)
+        return false;
+    g_autoptr(Record) record = sandbox_record(sandbox);
+    const char *level = classification_higher(engine, json_get_string(profile, "classification"),
+                                              json_get_string(record->profile, "classification"));
+    if (level)
+        json_object_set_new(profile, "classification", json_string(level));
+    if (at_rest_encrypts(record->profile))
+        json_object_set_new(profile, "encrypted", json_true());
+    const json_t *own = json_object_get(record->profile, "rules");
+    return !own || store_rules(profile, own, error);
+}
+
 /* The agent's own rules, which no sandbox of its making may shed. */
 static bool inherit(Engine *engine, json_t *profile, const Caller *agent, GError **error)
 {
-    if (g_str_has_prefix(agent->name, CALLER_INSIDER_PREFIX)) {
-        g_autoptr(Terms) terms =
-            terms_around(engine, &agent->name[strlen(CALLER_INSIDER_PREFIX)], error);
-        const RuleSet *own = terms ? terms->layers.sets[LAYER_OWN] : NULL;
-        return terms && (!own || store_rules(profile, rule_set_document(own), error));
-    }
+    if (g_str_has_prefix(agent->name, CALLER_INSIDER_PREFIX))
+        return inherit_from_sandbox(engine, profile, &agent->name[strlen(CALLER_INSIDER_PREFIX)],
+                                    error);
     g_autoptr(json_t) record = NULL;
     if (!rules_read_agent(engine, agent->owner, &record, error))
         return false;
