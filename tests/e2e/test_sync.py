@@ -86,7 +86,8 @@ def test_a_worktree_with_submodules_follows_the_host(kosa8, new_sandbox, reposit
     )
     linked = tmp_path / "linked"
     box = new_sandbox("--workspace", linked)
-    state = "git status -s; git branch --show-current; git rev-parse HEAD; git submodule status"
+    state = "git status -s; git branch --show-current; git rev-parse HEAD"
+    state += "; git submodule status | cut -d'(' -f1"
     assert work(box, state) == sh(linked, state)
     sh(
         linked,

@@ -140,12 +140,26 @@ static bool take_incoming(Sync *sync, const TreeEntry *entry)
     return parent < 0 || unpack_as(sync, *entry, parent, name);
 }
 
+/* New remotes, upstreams and submodules come too, unless the guest has changed its settings. */
+static void take_settings(GuestWorkspace *workspace)
+{
+    static const char path[] = ".git/config", spare[] = SYNC_INCOMING "/settings";
+    const IndexRecord *record = index_find(&workspace->index, path);
+    int root = workspace->root;
+    if (record && record->mark == present_mark(root, path) &&
+        linkat(root, SYNC_INCOMING "/config", root, spare, 0) == 0 &&
+        renameat(root, spare, root, path) == 0)
+        index_set(&workspace->index, path, present_mark(root, path), 0);
+}
+
 static bool take_repository(Sync *sync)
 {
     char *content = tree_in_content(&sync->in), *path = content;
     const char *extent = strsep(&path, "\n"), *followed = strsep(&path, "\n");
     const char *head = strsep(&path, "\n"), *name;
     bool ok = path != NULL;
+    if (ok && strcmp(path, ".git") == 0)
+        take_settings(sync->workspace);
     if (ok) {
         auto_fd top = open_parent(sync->workspace->root, path, false, &name);
         History history = { sync->workspace,     top,      strcmp(extent, "whole") == 0,
