@@ -1,4 +1,4 @@
-"""A developer's week in one sandbox, on a clone of this project."""
+"""A developer's week in one sandbox, on a repository of this project's own source."""
 
 import contextlib
 import os
@@ -60,14 +60,12 @@ def page(box, path):
 
 @pytest.mark.soak
 def test_a_week_loses_nothing(private_kosa8, postgres, tmp_path):
-    if not (ROOT / ".git").exists():
-        pytest.skip("the project's own history is the repository, and this copy has none")
     kosa8, box, project = private_kosa8, Sandbox(private_kosa8, "week"), tmp_path / "project"
     sh(
         tmp_path,
         f"""git init -q -b main colleague; cd colleague
-        git -c safe.directory='*' fetch -q --update-shallow '{ROOT}' HEAD
-        git reset -q --hard FETCH_HEAD; cd ..; git clone -q colleague project; cd project
+        for part in src docs tests; do cp -r '{ROOT}'/$part .; git add .; git commit -qm $part; done
+        cd ..; git clone -q colleague project; cd project
         git config user.name Ada; git config user.email ada@example.test""",
     )
 
@@ -81,20 +79,20 @@ def test_a_week_loses_nothing(private_kosa8, postgres, tmp_path):
     # Monday: the agent commits, and leaves a draft and a history of its own.
     run(
         """echo monday > ~/history; echo monday > plan.txt; git add .; git commit -qm Plan
-        echo draft > draft.txt; echo monday >> README.md"""
+        echo draft > draft.txt; echo monday >> docs/cli.md"""
     )
     kosa8("apply", box, "-y")
     assert sh(project, "git log -1 --format='%s %ae' kosa8/week") == "Plan ada@example.test\n"
-    assert sh(project, "cat plan.txt draft.txt; tail -1 README.md") == "monday\ndraft\nmonday\n"
+    assert sh(project, "cat plan.txt draft.txt; tail -1 docs/cli.md") == "monday\ndraft\nmonday\n"
 
     # Tuesday: commit on the host and pull, while the agent goes on.
     work(box, "echo tuesday >> draft.txt")
-    sh(tmp_path / "colleague", "echo news > news.txt; git rm -q LICENSE; git add .; git commit -m N")
+    sh(tmp_path / "colleague", "echo news > news.txt; rm docs/api.md; git add .; git commit -m N")
     sh(project, "git reset -q kosa8/week; git add .; git commit -qm Draft; git pull -q --rebase")
     kosa8("sync", box)
     tips = "git rev-parse HEAD origin/main"
     assert work(box, tips) == sh(project, tips)
-    seen = work(box, "test ! -e LICENSE; git status -s; cat news.txt draft.txt")
+    seen = work(box, "test ! -e docs/api.md; git status -s; cat news.txt draft.txt")
     assert seen == " M draft.txt\nnews\ndraft\ntuesday\n"
     assert verdicts(kosa8, box) == {"draft.txt": "apply"}
 
