@@ -1,9 +1,15 @@
 // Every text here may come from a hostile guest, so it enters the page only through make().
 const REFRESH_MS = 2000;
 const MAX_PATCH_LINES = 5000;
+// An agent can make the held calls move, so that a click meant for one would land on another.
+const SETTLE_MS = 1000;
 
-if (location.hash) sessionStorage.token = location.hash.slice(1);
-history.replaceState(null, "", "/");
+function takeToken() {
+  if (location.hash) sessionStorage.token = location.hash.slice(1);
+  history.replaceState(null, "", "/");
+}
+takeToken();
+addEventListener("hashchange", takeToken);
 
 let chosen = null;
 const shown = new Map();
@@ -47,7 +53,13 @@ async function ask(path, method = "GET") {
   return text;
 }
 
-const askJson = async (path, method) => JSON.parse(await ask(path, method));
+/** JavaScript rounds large integers, and a person must see the very number that they approve. */
+function keepDigits(_, value, context) {
+  if (!Number.isInteger(value) || Number.isSafeInteger(value)) return value;
+  return JSON.rawJSON?.(context.source) ?? "(too large for this browser; see `kosa8 mcp approve`)";
+}
+
+const askJson = async (path, method) => JSON.parse(await ask(path, method), keepDigits);
 
 function drawTree({ sandboxes }) {
   // A parent is older than its clones. A newer sandbox of that name is another one.
@@ -68,20 +80,22 @@ function drawTree({ sandboxes }) {
 function drawFacts(box) {
   const facts = [box.kit ?? box.image, `${box.cpus} CPUs`, `${box.memory / 2 ** 20} MiB`];
   facts.push(`${box.checkpoints} checkpoints`, box.workspace ?? box.live, box.classification);
-  const labels = Object.entries(box.labels ?? {}).map((pair) => pair.join("="));
+  const labels = Object.entries(box.labels ?? {})
+    .filter(([key]) => !key.startsWith("kosa8."))
+    .map((pair) => pair.join("="));
   return faint([...facts, ...labels].filter(Boolean).join(" · "));
 }
 
 function drawDenials(denied) {
   const rows = denied.map((each) => [
-    each.count,
-    each.reason.replaceAll("_", " "),
-    each.rule ? `--egress-allow ${each.rule}` : "",
     [each.method && `${each.method} `, each.name || each.address]
       .concat(each.port ? `:${each.port}` : "", each.path)
       .join(""),
+    each.count,
+    each.reason.replaceAll("_", " "),
+    each.rule && make("code", {}, `kosa8 sandbox egress ${chosen} --allow '${each.rule}'`),
   ]);
-  return table(["Count", "Reason", "To allow", "Destination"], rows, "Nothing.");
+  return table(["Destination", "Count", "Reason", "To allow"], rows, "Nothing.");
 }
 
 function drawPatch(patch) {
@@ -109,7 +123,11 @@ function drawDiff({ changes, branches }) {
 }
 
 function drawHeld(calls) {
-  const button = (label, verb, id) => make("button", { onclick: () => answer(verb, id) }, label);
+  function button(label, verb, id) {
+    const made = make("button", { disabled: true, onclick: () => answer(verb, id) }, label);
+    setTimeout(() => (made.disabled = false), SETTLE_MS);
+    return made;
+  }
   const cards = calls.map((call) =>
     make(
       "article",
@@ -123,6 +141,11 @@ function drawHeld(calls) {
   return cards.length > 0 ? cards : faint("None is waiting.");
 }
 
+function summarize(detail) {
+  const pairs = Object.entries(detail ?? {}).map(([key, it]) => `${key}=${JSON.stringify(it)}`);
+  return pairs.join(" ").replace(/"salted-sha256:[0-9a-f:]+"/g, "…");
+}
+
 function drawLog(entries) {
   const rows = entries.map((entry) => [
     new Date(entry.time).toLocaleTimeString([], { hour12: false }),
@@ -130,13 +153,14 @@ function drawLog(entries) {
     entry.action,
     entry.target,
     word(entry.status),
-    make("code", { className: "faint" }, JSON.stringify(entry.detail ?? {}).slice(1, -1)),
+    make("code", { className: "faint" }, summarize(entry.detail)),
   ]);
   return table(["Time", "Actor", "Action", "Target", "Status", "Detail"], rows, "Nothing yet.");
 }
 
 async function refreshSandboxes() {
   const { sandboxes } = await askJson("sandboxes");
+  chosen ??= sandboxes[0]?.name;
   const box = sandboxes.find(({ name }) => name === chosen);
   show("sandboxes", { sandboxes, chosen }, drawTree);
   byId("chosen").hidden = !box;

@@ -11,6 +11,9 @@ from harness import Response, wait_until
 from harness.browser import Browser
 
 MARKUP = "<img src=x onerror=document.title='owned'>"
+FIRST_ANSWER = "document.querySelector('#held button')"
+NOTE_IF_NEW_BUTTONS_WAIT = f"""new MutationObserver(() => window.waited ??= {FIRST_ANSWER}.disabled)
+    .observe(document.getElementById('held'), {{childList: true}})"""
 RULES = """
 version: 1
 tools: {send: {method: POST, host: mail.example.test, path: /send}}
@@ -62,7 +65,7 @@ def test_hostile_text_stays_text_in_a_browser(
     box = private_kosa8.create(*flags, name="work")
     box.exec("sh", "-c", 'echo "$0" >"$0\u202e.txt"; curl -s secret.example.test || :', MARKUP)
     clone = private_kosa8("fork", box, "-n", 1).stdout.strip()
-    body = json.dumps({"text": MARKUP + "\u200b"})
+    body = json.dumps({"text": MARKUP + "\u200b", "account": 2**53 + 1})
     send = ["curl", "-s", f"{server.url}/send", "--json", body]
     assert "sent" not in box.exec(*send).stdout and server.requests == []
 
@@ -75,16 +78,20 @@ def test_hostile_text_stays_text_in_a_browser(
         shows("#sandboxes ul ul", clone)
         assert "#" not in browser.evaluate("location.href")
         browser.click("work")
-        shows("#denials", "--egress-allow secret.example.test")
+        shows("#denials", "egress work --allow 'secret.example.test'")
         shows("#facts", MARKUP)
         browser.click("Show")
         shows("#diff summary", MARKUP + "\\u{202e}.txt")
         shows("#diff pre", "+" + MARKUP)
         shows("#held pre", MARKUP + "\\u{200b}")
+        shows("#held pre", str(2**53 + 1))
+        wait_until(lambda: not browser.evaluate(f"{FIRST_ANSWER}.disabled"))
         browser.screenshot(tmp_path / "console.png")
 
+        browser.evaluate(NOTE_IF_NEW_BUTTONS_WAIT)
         browser.click("Approve")
         shows("#held", "Approved")
+        assert browser.evaluate("window.waited") is True
         assert box.exec(*send).stdout == "sent" and len(server.requests) == 1
         private_kosa8("checkpoint", box)
         shows("#log", "sandbox.checkpoint")
