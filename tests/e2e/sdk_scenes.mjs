@@ -1,6 +1,8 @@
 // sdk_scenes.mjs SCENE [ARGUMENT...]: uses the installed npm package. sdk_scenes.py is its twin.
 import { deepEqual, equal, rejects } from "node:assert/strict";
 import { randomBytes } from "node:crypto";
+import { readFileSync } from "node:fs";
+import { setTimeout } from "node:timers/promises";
 import { Client } from "kosa8";
 
 const client = new Client();
@@ -20,6 +22,10 @@ async function useCommands(box) {
     await (seen.length === 1 ? child.write("go\n") : child.signal(15));
   }
   deepEqual([seen, child.status], [["stdout ready\n", "stdout go\n"], 143]);
+  const deaf = await box.spawn("head -c 150000 /dev/zero; touch /tmp/ended", { stdin: true });
+  await box.run("until [ -e /tmp/ended ]; do sleep 0.1; done");
+  await setTimeout(300);
+  equal((await deaf.finish("too late")).stdout.length, 150_000);
   await rejects((await box.spawn(["yes"])).finish(undefined, 1000), { code: "output.too_large" });
   await rejects(box.run([]), { code: /\.invalid$/ });
 
@@ -37,6 +43,7 @@ async function tour() {
     name = box.name;
     equal((await client.create(options)).name, name);
     await rejects(client.create({ ...options, cpus: 1 }), { code: "idempotency.conflict" });
+    await rejects(client.create({ ...options, name: "other" }), { code: "idempotency.conflict" });
     equal((await client.sandboxes({ job: "tour" }))[0].name, name);
     deepEqual(await client.sandboxes({ job: "other" }), []);
     await useCommands(box);
@@ -62,7 +69,11 @@ async function tour() {
 async function secret(host, value) {
   const script = `echo $TOKEN; curl -sS -H "Authorization: Bearer $TOKEN" https://${host}`;
   const secrets = { TOKEN: { value, hosts: [host] } };
-  console.log((await client.withSandbox({ secrets }, (box) => box.run(script))).text);
+  const options = { secrets, caCertificates: readFileSync(process.env.SSL_CERT_FILE, "utf8") };
+  console.log((await client.withSandbox(options, (box) => box.run(script))).text);
+  const proxy = "proxy.example.test:3128";
+  const proxied = await client.withSandbox({ image: "busybox", proxy }, (box) => box.inspect());
+  equal(proxied.network.proxy.address, proxy);
   await rejects(client.create({ secrets: { TOKEN: { value: "a\nb", hosts: [host] } } }));
 }
 

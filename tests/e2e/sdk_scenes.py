@@ -4,6 +4,7 @@ import os
 import sys
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import kosa8
 import pytest
@@ -66,7 +67,11 @@ def tour():
 
 
 def secret(host, value):
-    with client.create(secrets={"TOKEN": kosa8.Secret(value, [host])}) as box:
+    with client.create(image="busybox", proxy="proxy.example.test:3128") as box:
+        assert box.inspect()["network"]["proxy"]["address"] == "proxy.example.test:3128"
+    authority = Path(os.environ["SSL_CERT_FILE"]).read_text()
+    secrets = {"TOKEN": kosa8.Secret(value, [host])}
+    with client.create(secrets=secrets, ca_certificates=authority) as box:
         print(
             box.run(f'echo $TOKEN; curl -sS -H "Authorization: Bearer $TOKEN" https://{host}').text
         )

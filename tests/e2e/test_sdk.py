@@ -68,7 +68,8 @@ def test_the_example(sdk, use):
 @pytest.mark.soak
 def test_a_secret_passed_by_value_stays_on_the_host(sdk, use, private_kosa8, internet):
     server = internet.https("api.example.test", lambda request: Response("welcome"))
-    placeholder, answer = use(*sdk.scenes, "secret", server.name, "the-real-value").split()
+    output = use(*sdk.scenes, "secret", server.name, "the-real-value")
+    placeholder, answer = output.strip().split("\n", 1)
     assert placeholder != "the-real-value" and answer == "welcome"
     assert server.requests[0].headers["Authorization"] == "Bearer the-real-value"
     assert not files_containing(private_kosa8.home, "the-real-value")

@@ -185,6 +185,8 @@ class Client:
         egress: Literal["deny", "any", "fakenet"] | None = None,
         allow: Sequence[str] = (),
         secrets: Mapping[str, Secret] | None = None,
+        proxy: str | None = None,
+        ca_certificates: str | None = None,
         ttl: float | None = None,
         snapshot: str | None = None,
         idempotency_key: str | None = None,
@@ -196,6 +198,7 @@ class Client:
             for n, (key, host) in enumerate(uses, 1)
         ]
         network: dict[str, Any] = {"egress": egress, "allow": list(allow), "routes": routes}
+        network |= {"proxy": proxy and {"address": proxy}, "ca_certificates": ca_certificates}
         body = {
             "name": name,
             "image": image,

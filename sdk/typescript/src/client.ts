@@ -21,6 +21,10 @@ export interface CreateOptions {
   egress?: "deny" | "any" | "fakenet";
   allow?: string[];
   secrets?: Record<string, Secret>;
+  /** A company's HTTP proxy, as HOST:PORT. */
+  proxy?: string;
+  /** A company's own CAs, in PEM. */
+  caCertificates?: string;
   /** In seconds. */
   ttl?: number;
   snapshot?: string;
@@ -28,15 +32,23 @@ export interface CreateOptions {
 }
 
 function requestFor(options: CreateOptions): object {
-  const { egress, allow, secrets, ttl, snapshot, idempotencyKey, ...rest } = options;
+  const { egress, allow, secrets, proxy, caCertificates, ...others } = options;
+  const { ttl, snapshot, idempotencyKey, ...rest } = others;
   const routes = Object.entries(secrets ?? {})
     .flatMap(([secret, { hosts }]) =>
       hosts.map((host) => ({ secret, upstream: `https://${host}` })),
     )
     .map((route, index) => ({ ...route, name: `secret-${index + 1}`, intercept: true }));
+  const network = {
+    egress,
+    allow,
+    routes: routes.length ? routes : undefined,
+    proxy: proxy ? { address: proxy } : undefined,
+    ca_certificates: caCertificates,
+  };
   return {
     ...rest,
-    network: egress || allow || routes.length ? { egress, allow, routes } : undefined,
+    network: Object.values(network).some(Boolean) ? network : undefined,
     ttl_ms: milliseconds(ttl),
     from: snapshot,
     idempotency_key: idempotencyKey,

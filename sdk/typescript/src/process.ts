@@ -20,13 +20,17 @@ export interface Result {
 }
 
 /** Iterate over it for output as it comes; `status` is then set. Closing it hangs up. */
-export class Process implements AsyncIterable<Output> {
+export class Process implements AsyncIterable<Output>, Disposable {
   status: number | undefined;
   readonly #socket: Socket;
   #unread = Buffer.alloc(0);
 
   constructor(socket: Socket) {
     this.#socket = socket;
+    // A failed write would destroy the socket, with the output and the exit that it still holds.
+    const write = socket._write.bind(socket);
+    socket._write = (chunk, encoding, done) => write(chunk, encoding, () => done());
+    socket._writev = undefined;
   }
 
   /** A command may end without reading its input. Its exit frame says how it went. */
@@ -119,5 +123,9 @@ export class Process implements AsyncIterable<Output> {
 
   close(): void {
     this.#socket.destroy();
+  }
+
+  [Symbol.dispose](): void {
+    this.close();
   }
 }
