@@ -295,12 +295,6 @@ void ports_close(Ports *ports)
     close_all(ports);
 }
 
-bool ports_are_in_use(Ports *ports)
-{
-    LOCK_SCOPE(&ports->traffic->lock);
-    return ports->traffic->connections->len > 0;
-}
-
 json_t *ports_describe(Ports *ports)
 {
     LOCK_SCOPE(&ports->lock);

@@ -25,9 +25,6 @@ MUST_USE bool ports_listen(Ports *ports, Sandbox *sandbox, GError **error);
  * must hold a reference to it. */
 void ports_close(Ports *ports);
 
-/* Whether any connection is open. */
-bool ports_are_in_use(Ports *ports);
-
 /* A new array, both to store and to show. */
 json_t *ports_describe(Ports *ports);
 

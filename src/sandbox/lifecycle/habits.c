@@ -147,9 +147,8 @@ static bool look(HeldSandbox *sandbox)
     int64_t allowed_ns = (now - habits->looked) * 1000000 * WORKING_PERCENT / 100;
     g_autoptr(json_t) networks = roster_memberships(sandbox->engine->roster, sandbox->record->id);
     /* A member of a network could not be woken by its peers. */
-    bool working = channel_has_commands(sandbox->channel) || ports_are_in_use(sandbox->ports) ||
-                   json_array_size(networks) > 0 || guard_ns != habits->guard_ns ||
-                   machine_ns - habits->machine_ns > allowed_ns;
+    bool working = channel_has_commands(sandbox->channel) || json_array_size(networks) > 0 ||
+                   guard_ns != habits->guard_ns || machine_ns - habits->machine_ns > allowed_ns;
     habits->looked = now;
     habits->machine_ns = machine_ns;
     habits->guard_ns = guard_ns;
