@@ -115,10 +115,16 @@ static unsigned match_id(GTree *tree, const char *hex, Match *match)
     return count;
 }
 
+/* An archive chooses its own tags, so none may stand in for an ID or for what a kit builds. */
+static bool names_content(const char *name)
+{
+    return g_regex_match_simple("^(sha256:|[0-9a-f]{12,64}$|kit-.*-[0-9a-f]{24}$)", name, 0, 0);
+}
+
 static bool match_name(Images *images, const char *name, Match *ret)
 {
     GTreeNode *kit = g_tree_lookup_node(images->of_kits, name);
-    g_autoptr(Reference) reference = reference_parse(name, NULL);
+    g_autoptr(Reference) reference = names_content(name) ? NULL : reference_parse(name, NULL);
     g_autofree char *usual = reference ? reference_name(reference) : g_strdup("");
     void *entry = json_object_iter_at(images->names, usual);
     *ret = (Match){ 0 };

@@ -158,6 +158,10 @@ bool oci_check_config(const json_t *config, size_t layer_count, GError **error)
     const json_t *diff_ids = json_object_get(json_object_get(config, "rootfs"), "diff_ids");
     if (json_array_size(diff_ids) != layer_count)
         return fail_damaged("its config and its manifest count different layers", error);
+    if (json_array_size(json_object_get(config, "history")) > OCI_HISTORY_MAX)
+        return fail(error, "image.too_large",
+                    "an image's history may have at most %d steps\nExport and import its files.",
+                    OCI_HISTORY_MAX);
     return check_layer_count(layer_count, error) &&
            oci_check_settings(json_object_get(config, "config"), error);
 }

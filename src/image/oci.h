@@ -7,6 +7,7 @@
 #define OCI_PLATFORM "linux/amd64"
 #define OCI_DOCUMENT_MAX ((size_t)4 << 20)
 #define OCI_LAYERS_MAX 128
+#define OCI_HISTORY_MAX 16384
 /* The part of a config that every sandbox of the image carries. */
 #define OCI_SETTINGS_MAX ((size_t)256 << 10)
 

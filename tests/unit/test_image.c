@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "image/catalog.h"
+#include "image/oci.h"
 #include "image/reference.h"
 #include "imager/challenge.h"
 #include "imager/peer.h"
@@ -95,6 +96,45 @@ static void test_allowed_binds(void)
     g_assert_false(binds_check_allowed(NULL, "/srv/in", true, NULL));
 }
 
+static void test_history_is_limited(void)
+{
+    g_autoptr(json_t) config = oci_empty_config();
+    json_t *history = json_object_get(config, "history");
+    while (json_array_size(history) < OCI_HISTORY_MAX)
+        json_array_append_new(history, json_object());
+    g_assert_true(oci_check_config(config, 0, NULL));
+    json_array_append_new(history, json_object());
+    g_assert_false(oci_check_config(config, 0, NULL));
+}
+
+static void test_no_tag_stands_in_for_content(void)
+{
+    static const char *const names[] = { "sha256:abcdef012345", "abcdef012345",
+                                         "kit-claude-0123456789abcdef01234567", "kit-chen" };
+    g_autofree char *home = g_dir_make_tmp(NULL, NULL);
+    Images *images = images_open(depot_open(home, NULL), NULL);
+    g_autoptr(Image) planted = images_find(images, IMAGE_EMPTY, NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
+        g_autofree char *written = g_strconcat(HUB "/library/", names[i], NULL);
+        g_autofree char *tag = reference_read_tag(written, NULL);
+        g_assert_true(images_put(images, planted, (const char *[]){ tag, NULL }, NULL));
+        g_autoptr(Image) found = images_find(images, names[i], NULL);
+        g_assert_cmpint(found != NULL, ==, g_str_equal(names[i], "kit-chen"));
+    }
+    g_assert_true(path_remove(home, NULL));
+}
+
+/* The catalog is opened once in a process. */
+static void test_tags_in_a_process(void)
+{
+    if (g_test_subprocess()) {
+        test_no_tag_stands_in_for_content();
+        return;
+    }
+    g_test_trap_subprocess(NULL, 0, G_TEST_SUBPROCESS_INHERIT_STDERR);
+    g_test_trap_assert_passed();
+}
+
 static void test_stored_records(void)
 {
     g_autofree char *home = g_dir_make_tmp(NULL, NULL);
@@ -126,6 +166,8 @@ int main(int argc, char **argv)
     g_test_add_func("/image/challenge", test_challenge);
     g_test_add_func("/image/peers", test_peers);
     g_test_add_func("/image/allowed-binds", test_allowed_binds);
+    g_test_add_func("/image/history", test_history_is_limited);
+    g_test_add_func("/image/tags-and-content", test_tags_in_a_process);
     g_test_add_func("/image/stored-records", test_stored_records);
     return g_test_run();
 }
