@@ -53,19 +53,17 @@ def test_a_volume_changes_hands_across_a_crash(private_kosa8):
 @pytest.mark.soak
 def test_a_stalled_guest_delays_only_its_own_volume(private_kosa8):
     kosa8 = private_kosa8
-    kosa8.create(BUSYBOX, "-v", "slow:/data").sh("echo kept > /data/log", user="root")
+    holder = kosa8.create(BUSYBOX, "-v", "slow:/data")
+    holder.sh("echo kept > /data/log", user="root")
     kosa8("volume", "create", "other")
-    stalled = [pid for pid, name in kosa8.processes().items() if name.startswith("qemu")]
-    for pid in stalled:
-        os.kill(pid, signal.SIGSTOP)
+    os.kill(stalled := holder.inspect()["pid"], signal.SIGSTOP)
     with kosa8.popen("create", "reader", BUSYBOX, "-v", "slow:/copy:ro") as reader:
         try:
-            wait_until(lambda: len(list((kosa8.home / "layers/drafts").iterdir())) > 0, 120)
+            wait_until(lambda: any((kosa8.home / "layers/drafts").iterdir()), 120)
             kosa8("volume", "rm", "other", timeout=60)
             assert reader.poll() is None
         finally:
-            for pid in stalled:
-                os.kill(pid, signal.SIGCONT)
+            os.kill(stalled, signal.SIGCONT)
     assert kosa8("exec", "reader", "--", "cat", "/copy/log").stdout == "kept\n"
 
 
