@@ -7,13 +7,16 @@
 
 #include "base/fd.h"
 #include "docker/inflate.h"
+#include "sandbox/core/admission.h"
 
 #define MAX_LINKS_FOLLOWED 40
+#define ROOM_CHECK_BYTES ((uint64_t)16 << 20)
 #define IMPLIED UINT64_MAX
 
 struct Context {
     int fd;
-    uint64_t size;
+    const char *folder; /* borrowed, while it is being read */
+    uint64_t size, room;
     size_t names_size;
     GTree *entries; /* by path */
 };
@@ -39,6 +42,11 @@ static bool keep_bytes(void *data, const void *bytes, size_t size, GError **erro
                     ".dockerignore.",
                     (int)(CONTEXT_MAX_SIZE >> 30));
     context->size += size;
+    if (context->size > context->room) {
+        context->room = context->size + ROOM_CHECK_BYTES;
+        if (!admission_check_folder(context->folder, ROOM_CHECK_BYTES, error))
+            return false;
+    }
     return fd_write_all(context->fd, bytes, size, DEADLINE_NEVER) ||
            fail_errno(error, "cannot keep the build's files");
 }
@@ -124,6 +132,7 @@ static bool make_index(Context *context, GError **error)
 Context *context_read(ApiSource *source, void *from, const char *folder, GError **error)
 {
     g_autoptr(Context) context = g_new0(Context, 1);
+    context->folder = folder;
     context->entries = g_tree_new_full(compare_paths, NULL, NULL, g_free);
     g_autofree char *path = g_build_filename(folder, "build.XXXXXX", NULL);
     context->fd = mkostemp(path, O_CLOEXEC);

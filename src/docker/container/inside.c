@@ -15,7 +15,7 @@
 static bool fail_garbled(GError **error)
 {
     return fail(error, "guest.damaged",
-                "the container's answer is not of the form that it must be");
+                "the container's answer is not of the form that it must be, or lists too much");
 }
 
 /* Takes `words`, which may be NULL. */

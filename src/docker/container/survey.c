@@ -65,14 +65,16 @@ json_t *survey_parse_stat(Reader line, const char *path)
 
 json_t *survey_parse_processes(Reader text)
 {
-    json_t *rows = json_array();
+    g_autoptr(json_t) rows = json_array();
     for (Reader line; reader_until(&text, '\n', &line);) {
+        if (json_array_size(rows) == SURVEY_MAX_PROCESSES)
+            return NULL;
         json_t *row = json_array();
         for (size_t i = 0; i < PROCESS_COLUMNS; i++)
             json_array_append_new(row, plain_text(next_field(&line, '\t')));
         json_array_append_new(rows, row);
     }
-    return rows;
+    return g_steal_pointer(&rows);
 }
 
 json_t *survey_parse_changes(Reader text)
@@ -83,7 +85,7 @@ json_t *survey_parse_changes(Reader text)
                    : reader_literal(&record, "A ") ? 1
                    : reader_literal(&record, "D ") ? 2
                                                    : -1;
-        if (kind < 0)
+        if (kind < 0 || json_array_size(changes) == SURVEY_MAX_CHANGES)
             return NULL;
         json_array_append_new(changes,
                               json_pack("{si so}", "Kind", kind, "Path", plain_text(record)));
