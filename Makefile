@@ -5,11 +5,12 @@ ISOLATED := /usr/bin/python3 -I tests/e2e/harness/isolate.py /usr/bin/python3
 PYTEST := $(ISOLATED) -m pytest
 E2E := $(PYTEST) -m 'not soak and not agents'
 SOAK := $(PYTEST) -m soak
+PREFIX := /usr/local
 FUZZ_SECONDS := 60
 TOOLS := $(notdir $(wildcard scripts/test-tools/*))
 
 .PHONY: all deps test-deps programs assets tools sdk demo lint-deps lint unit fuzz \
-	e2e-ready e2e test test-quick test-agents test-kvm soak bench clean
+	e2e-ready e2e test test-quick test-agents test-kvm soak bench install deb clean
 .NOTPARALLEL:
 .DELETE_ON_ERROR:
 MAKEFLAGS += --no-builtin-rules --no-print-directory --silent
@@ -54,6 +55,13 @@ build/sdk: scripts/sdk.sh $(shell find sdk -type f)
 	scripts/deps.sh sdk
 	scripts/sdk.sh
 
+install: all
+	scripts/install.sh '$(PREFIX)' '$(DESTDIR)'
+
+deb: all
+	scripts/deps.sh deb
+	scripts/deb.sh
+
 demo: all
 	scripts/demo.sh
 
@@ -92,7 +100,7 @@ test-kvm: test-deps tools
 	scripts/test-kvm.sh $(ARGS)
 
 soak: test-deps tools sdk
-	scripts/deps.sh soak
+	scripts/deps.sh deb soak
 	scripts/test-tools.sh $(TOOLS)
 	build/bin/kosa8 kit fetch gemini # for its Bun, on which npm's MCP servers run
 	$(if $(ARGS),$(SOAK) $(ARGS),scripts/side-by-side.sh '$(SOAK)' '$(SOAK)')

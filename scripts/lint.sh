@@ -5,7 +5,7 @@ source scripts/lib.sh
 if [ $# -gt 0 ]; then
     files=$(find "$@" -type f | sort -u)
 else
-    files=$(find .ci bench console examples scripts sdk src tests -type f ! -path '*/corpus/*' ! -path '*/fixtures/*')
+    files=$(find .ci bench console examples packaging scripts sdk src tests -type f ! -path '*/corpus/*' ! -path '*/fixtures/*')
 fi
 failed=()
 
@@ -33,7 +33,7 @@ find_ruff() {
 say "layers and banned functions"
 /usr/bin/python3 scripts/check_source.py src || failed+=(layers)
 check clang-format '\.[ch]$' clang-format --dry-run --Werror
-check shellcheck '\.sh$|^\.ci/run$' shellcheck --external-sources
+check shellcheck '\.(ba)?sh$|^\.ci/run$' shellcheck --external-sources
 
 ruff=$(find_ruff)
 if [ -n "$ruff" ]; then
