@@ -1,6 +1,7 @@
 """Starting in a large repository, and a diff after one edit, beside git on the host."""
 
 import tempfile
+from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -21,7 +22,7 @@ def measure(kosa8: Kosa8, files: int, runs: int) -> dict[str, list[float]]:
         fill(project, files)
         sh(project, "git gc -q")
 
-        def repeat(task) -> list[float]:
+        def repeat(task: Callable[[], object]) -> list[float]:
             return [milliseconds(task) for _ in range(runs)]
 
         def start(copies: bool) -> float:

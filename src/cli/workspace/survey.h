@@ -37,8 +37,9 @@ struct Workspace {
 Workspace *workspace_survey_again(Root *root, const Baseline *earlier, GError **error);
 
 #define survey_foreach(workspace, item)                                                            \
-    for (const SurveyItem *item = (SurveyItem *)(workspace)->items->data;                          \
-         item && item < (SurveyItem *)(workspace)->items->data + (workspace)->items->len; item++)
+    for (guint at_ = 0; at_ < (workspace)->items->len; at_++)                                      \
+        for (const SurveyItem *(item) = &g_array_index((workspace)->items, SurveyItem, at_);       \
+             (item); (item) = NULL)
 
 /* Sends one file, link or folder, and notes its version in the baseline. `mark` goes with it. */
 MUST_USE bool workspace_send_item(Workspace *workspace, const char *path, uint64_t mark,
