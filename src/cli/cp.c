@@ -6,8 +6,8 @@
 
 #include "channel/wire/tree_place.h"
 #include "cli/command.h"
+#include "cli/confined.h"
 #include "cli/print.h"
-#include "cli/workspace/confined.h"
 #include "cli/workspace/sensitive.h"
 #include "cli/workspace/staging.h"
 #include "cli/workspace/tool.h"

@@ -9,11 +9,11 @@
 #include "base/secret.h"
 #include "cli/client.h"
 #include "cli/commands.h"
+#include "cli/confined.h"
 #include "cli/key.h"
 #include "cli/output.h"
 #include "cli/print.h"
 #include "cli/report.h"
-#include "cli/workspace/confined.h"
 #include "evidence/export.h"
 #include "evidence/report.h"
 

@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "cli/confined.h"
 #include "cli/print.h"
-#include "cli/workspace/confined.h"
 #include "cli/workspace/pager.h"
 #include "cli/workspace/patch.h"
 

@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "cli/workspace/confined.h"
+#include "cli/confined.h"
 #include "crypto/random.h"
 
 /* Past this many changes, one sync of the file system beats one for each file. */

@@ -1,4 +1,4 @@
-#include "cli/workspace/confined.h"
+#include "cli/confined.h"
 
 #include <errno.h>
 #include <fcntl.h>
