@@ -226,7 +226,7 @@ def test_the_hosts_proxy_is_used_and_its_password_is_stored_nowhere(private_kosa
         (["--secret", "TOKEN"], WITH_TOKEN, "ENV@HOST"),
         (["--secret", f"TOKEN@https://{API}"], WITH_TOKEN, "no scheme"),
         (["--secret", f"TOKEN@{API},"], WITH_TOKEN, "is not a host"),
-        (["--secret", f"TOKEN@{API}", "--egress", "fakenet"], WITH_TOKEN, "no secrets"),
+        (["--secret", f"TOKEN@{API}", "--egress", "fakenet"], WITH_TOKEN, "no rules, secrets"),
         (["--egress-allow", "@cargo"], {}, "@npm, @pip or @apt"),
         (["--egress", "any"], {"SSL_CERT_FILE": "/missing"}, "SSL_CERT_FILE"),
         (["--egress", "any"], {"HTTPS_PROXY": f"socks5://me:{TOKEN}@proxy"}, "http:// proxy"),

@@ -47,6 +47,8 @@ class Internet:
             server.close()
         for name in self._names:
             self.dns.records.pop(name, None)
+        # The resolver outlives us, and a later test may use the same names.
+        self.dns.queries[:] = [name for name in self.dns.queries if name not in self._names]
 
     def __enter__(self):
         return self

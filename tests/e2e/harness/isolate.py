@@ -191,6 +191,7 @@ def main() -> int:
     os.umask(0o022)
     os.environ["PATH"] += ":/usr/sbin:/sbin"
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # Tests send it, and nohup would mute it.
     # Short, because a Unix socket's path may hold only 108 bytes.
     stage = Path(tempfile.mkdtemp(prefix="k8", dir="/tmp"))
     try:
