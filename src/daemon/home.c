@@ -11,6 +11,7 @@
 #include "base/fd.h"
 #include "base/paths.h"
 #include "http/api.h"
+#include "machine/depot.h"
 
 #define LOCK_NAME "kosa8d.lock"
 #define CLAIM_TIMEOUT_MS 300000
@@ -64,6 +65,17 @@ static bool take_lock(const Home *home, GError **error)
         home->path);
 }
 
+/* It takes a daemon to remove a sandbox, so one must start on a full disk. */
+static bool write_pid(const Home *home)
+{
+    if (dprintf(home->pid_fd, "%d\n", (int)getpid()) >= 0)
+        return true;
+    if (errno != ENOSPC)
+        return false;
+    home_remove(home, DEPOT_DATABASE_NAME STORE_RESERVE_SUFFIX);
+    return dprintf(home->pid_fd, "%d\n", (int)getpid()) >= 0;
+}
+
 bool home_claim(Home *ret, GError **error)
 {
     *ret = (Home){ .path = paths_home(), .lock_fd = -1, .pid_fd = -1, .watch_fd = -1 };
@@ -75,7 +87,7 @@ bool home_claim(Home *ret, GError **error)
     ret->pid_fd = open_file(ret, API_PID_NAME, O_TRUNC, error);
     if (ret->pid_fd < 0)
         return false;
-    if (dprintf(ret->pid_fd, "%d\n", (int)getpid()) < 0)
+    if (!write_pid(ret))
         return fail_errno(error, "cannot write %s/" API_PID_NAME, ret->path);
 
     ret->watch_fd = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);

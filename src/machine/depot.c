@@ -11,7 +11,7 @@
 
 Depot *depot_open(const char *home, GError **error)
 {
-    g_autofree char *database = g_build_filename(home, "state.db", NULL);
+    g_autofree char *database = g_build_filename(home, DEPOT_DATABASE_NAME, NULL);
     g_autofree char *layers_folder = g_build_filename(home, "layers", NULL);
     g_autofree char *disks_folder = g_build_filename(home, "disks", NULL);
     g_autoptr(Store) store = store_open(database, error);

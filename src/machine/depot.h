@@ -5,6 +5,8 @@
 #include "machine/ram_file.h"
 #include "store/store.h"
 
+#define DEPOT_DATABASE_NAME "state.db"
+
 typedef struct Depot Depot;
 struct Depot {
     Store *store;

@@ -334,6 +334,11 @@ void network_link_free(NetworkLink *link)
     g_free(link);
 }
 
+bool network_link_alive(const NetworkLink *link)
+{
+    return network_helpers_alive(link->helpers);
+}
+
 pid_t network_link_guard(const NetworkLink *link)
 {
     return network_helpers_guard(link->helpers);

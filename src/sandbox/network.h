@@ -72,6 +72,7 @@ void network_link_free(NetworkLink *link);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(NetworkLink, network_link_free)
 /* The daemon's line to its kosa8-net, as egress/lan.h has it. Borrowed. */
 int network_link_lan(const NetworkLink *link);
+bool network_link_alive(const NetworkLink *link);
 /* The process that sees every frame. */
 pid_t network_link_guard(const NetworkLink *link);
 

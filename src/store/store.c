@@ -82,7 +82,7 @@ Store *store_open(const char *path, GError **error)
                          path, sqlite3_errmsg(store->db));
     if (!execute(store, settings, error) || !migrate(store, error))
         return NULL;
-    store->ballast = g_strconcat(path, "-reserve", NULL);
+    store->ballast = g_strconcat(path, STORE_RESERVE_SUFFIX, NULL);
     keep_ballast(store);
     return g_steal_pointer(&store);
 }

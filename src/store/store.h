@@ -3,6 +3,9 @@
 
 #include "base/json.h"
 
+/* Beside the database: a file to give up when the disk is full. */
+#define STORE_RESERVE_SUFFIX "-reserve"
+
 typedef struct Store Store;
 
 Store *store_open(const char *path, GError **error);

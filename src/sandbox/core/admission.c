@@ -69,12 +69,27 @@ Admission *admission_new(const char *home, GError **error)
     return admission;
 }
 
-bool admission_check_disk(const Admission *admission, uint64_t needed, GError **error)
+static bool measure_disk(const Admission *admission, uint64_t *ret_available, GError **error)
 {
     struct statvfs space;
     if (statvfs(admission->home, &space) < 0)
         return fail_errno(error, "cannot measure the free space in %s", admission->home);
-    uint64_t available = (uint64_t)space.f_bavail * space.f_frsize;
+    *ret_available = (uint64_t)space.f_bavail * space.f_frsize;
+    return true;
+}
+
+uint64_t admission_disk_room(const Admission *admission)
+{
+    uint64_t available = 0;
+    measure_disk(admission, &available, NULL);
+    return available - MIN(available, admission->limits.disk_reserve);
+}
+
+bool admission_check_disk(const Admission *admission, uint64_t needed, GError **error)
+{
+    uint64_t available = 0;
+    if (!measure_disk(admission, &available, error))
+        return false;
     needed += admission->limits.disk_reserve;
     if (available >= needed)
         return true;

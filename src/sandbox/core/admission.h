@@ -29,6 +29,8 @@ typedef struct Admission Admission;
 /* Reads its limits from the environment. It lasts as long as the process; any thread may use it. */
 Admission *admission_new(const char *home, GError **error);
 
+/* The free space above the reserve; 0 if it cannot be told. */
+uint64_t admission_disk_room(const Admission *admission);
 MUST_USE bool admission_check_disk(const Admission *admission, uint64_t needed, GError **error);
 /* The same, for code that has no engine. */
 MUST_USE bool admission_check_folder(const char *folder, uint64_t needed, GError **error);

@@ -182,7 +182,8 @@ void spares_expect(Spares *spares, SpareKind kind, const Hypervisor *hypervisor,
 Instance *spares_take(Spares *spares, const Manifest *source)
 {
     Instance *instance;
-    while ((instance = pop_ready(spares, source)) && !machine_unpause(instance->machine, NULL))
+    while ((instance = pop_ready(spares, source)) &&
+           !(network_link_alive(instance->link) && machine_unpause(instance->machine, NULL)))
         instance_destroy(instance);
     return instance;
 }

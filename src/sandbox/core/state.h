@@ -68,6 +68,8 @@ struct Sandbox {
     bool stored; /* false until it is published, and again once removed */
     Channel *channel;
     pid_t pid;
+
+    _Atomic Deadline next_expiry_try; /* DEADLINE_NEVER while one is under way */
 };
 
 /* The one for the QEMU that is installed now. The first call may try a boot. */

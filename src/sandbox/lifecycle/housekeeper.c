@@ -5,10 +5,12 @@
 #include <sys/eventfd.h>
 
 #include "base/lock.h"
+#include "sandbox/lifecycle/disk_growth.h"
 #include "sandbox/lifecycle/expiry.h"
 
 #define BUSY_RETRY_MS 200
 #define FAILURE_RETRY_MS 10000
+#define EXPIRIES_AT_ONCE 4
 /* A time to live follows the wall clock, which moves while the host sleeps; poll() does not. */
 #define EXPIRY_RECHECK_MS 60000
 /* Collecting a little later keeps it off the path of the command that freed the layers. */
@@ -27,23 +29,45 @@ static void wake_within(Round *round, int64_t milliseconds)
     round->wake = MIN(round->wake, deadline_in(milliseconds));
 }
 
-static void attend(Round *round, Sandbox *sandbox)
+static void clear_away(Round *round, Sandbox *sandbox)
 {
     /* Holding it is enough to clear away a machine that has ended. */
     g_autoptr(HeldSandbox) held = sandbox_hold_handle(sandbox, false);
-    g_autoptr(GError) error = NULL;
-    if (!held) {
+    if (!held)
         wake_within(round, BUSY_RETRY_MS);
-    } else if (!expiry_enforce(held, &error)) {
+}
+
+static void expire(void *data, void *unused)
+{
+    g_autoptr(Sandbox) sandbox = data;
+    g_autoptr(HeldSandbox) held = sandbox_hold_handle(sandbox, false);
+    g_autoptr(GError) error = NULL;
+    if (held && !expiry_enforce(held, &error))
         g_message("%s has expired, but stays for now: %s", sandbox->name, error->message);
-        wake_within(round, FAILURE_RETRY_MS);
+    sandbox->next_expiry_try = deadline_in(error ? FAILURE_RETRY_MS : BUSY_RETRY_MS);
+    engine_ring(sandbox->engine);
+}
+
+/* Expiry waits for the guest, so it is done aside, where a silent one holds up nobody else. */
+static void begin_expiry(Round *round, Sandbox *sandbox)
+{
+    static GThreadPool *workers;
+    Deadline next_try = sandbox->next_expiry_try;
+    if (deadline_left(next_try) != 0) {
+        round->wake = MIN(round->wake, next_try);
+        return;
     }
+    if (!workers)
+        workers = g_thread_pool_new(expire, NULL, EXPIRIES_AT_ONCE, FALSE, NULL);
+    sandbox->next_expiry_try = DEADLINE_NEVER;
+    g_thread_pool_push(workers, sandbox_ref(sandbox), NULL);
 }
 
 static void visit(Round *round, Sandbox *sandbox)
 {
     Deadline next_look = habits_follow(sandbox);
-    round->wake = MIN(round->wake, next_look);
+    Deadline next_limit = disk_growth_limit(sandbox);
+    round->wake = MIN(round->wake, MIN(next_look, next_limit));
 
     g_mutex_lock(&sandbox->lock);
     g_autoptr(Channel) channel = sandbox->channel ? channel_ref(sandbox->channel) : NULL;
@@ -52,8 +76,10 @@ static void visit(Round *round, Sandbox *sandbox)
 
     int64_t left_ms = (expires - g_get_real_time()) / 1000 + 1;
     bool ended = channel && fd_wait(channel_end_fd(channel), 0, deadline_in(0));
-    if (ended || (expires && expires <= g_get_real_time()))
-        attend(round, sandbox);
+    if (ended)
+        clear_away(round, sandbox);
+    if (expires && expires <= g_get_real_time())
+        begin_expiry(round, sandbox);
     if (expires && left_ms > 0)
         wake_within(round, MIN(left_ms, EXPIRY_RECHECK_MS));
     if (channel && !ended) {

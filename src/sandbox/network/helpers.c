@@ -179,7 +179,9 @@ int network_helpers_lan(const NetworkHelpers *helpers)
 bool network_helpers_alive(NetworkHelpers *helpers)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&helpers->lock);
-    return !helpers->lost;
+    /* Nobody listens to those of a spare, so their end goes unnoticed. */
+    return !helpers->lost && child_wait(helpers->broker, deadline_in(0)) < 0 &&
+           child_wait(helpers->net, deadline_in(0)) < 0;
 }
 
 static void end_unless(NetworkHelpers *helpers, bool sent)
