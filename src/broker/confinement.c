@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 
 #include "base/confine.h"
+#include "crypto/provider.h"
 
 bool broker_confine(GError **error)
 {
@@ -25,5 +26,5 @@ bool broker_confine(GError **error)
     confinement_allow_call_with(confinement, "socketpair", 1, SOCK_SEQPACKET | SOCK_NONBLOCK);
     confinement_allow_call_with(confinement, "ioctl", 1, SIOCGIFCONF);
     confinement_allow_call_with(confinement, "ioctl", 1, SIOCOUTQ);
-    return confinement_enter(confinement, error);
+    return provider_load(error) && confinement_enter(confinement, error);
 }

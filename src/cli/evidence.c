@@ -240,8 +240,6 @@ static bool examine_confined(int page_fd, void *context, GError **error)
 {
     Check *check = context;
     check->page_fd = page_fd;
-    /* OpenSSL reads its configuration, and loads any provider, at its first use. */
-    digest_free(digest_new());
     /* Not CONFINE_READ, for which a reader that leaves early would turn a failure into success. */
     ConfinedJob job = { examine, check, "", CONFINE_EXECUTE, { check->package_fd, page_fd } };
     return confined_start(&job, error) && confined_finish(&job, error);

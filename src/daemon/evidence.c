@@ -1,9 +1,10 @@
 #include "daemon/evidence.h"
 
-#include <openssl/evp.h>
+#include <openssl/crypto.h>
 
 #include "audit/query.h"
 #include "base/text.h"
+#include "crypto/provider.h"
 #include "evidence/export.h"
 #include "sandbox/governance.h"
 #include "sandbox/operations.h"
@@ -41,14 +42,14 @@ static json_t *describe_host(Engine *engine)
     const json_t *sandboxes = json_object_get(of_sandboxes, "sandboxes");
     const json_t *snapshots = json_object_get(of_snapshots, "snapshots");
     g_autofree char *name = g_utf8_make_valid(g_get_host_name(), -1);
-    return json_pack(
-        "{ss ss ss? ss? ss sb si si si si si}", "name", name, "version", KOSA8_VERSION,
-        "accelerator", json_get_string(status, "accelerator"), "qemu",
-        json_get_string(status, "qemu"), "openssl", OpenSSL_version(OPENSSL_VERSION), "fips",
-        EVP_default_properties_is_fips_enabled(NULL), "sandboxes", (int)json_array_size(sandboxes),
-        "encrypted_sandboxes", count_with(sandboxes, "encrypted"), "snapshots",
-        (int)json_array_size(snapshots), "encrypted_snapshots", count_with(snapshots, "encrypted"),
-        "sealed_snapshots", count_with(snapshots, "sealed"));
+    return json_pack("{ss ss ss? ss? ss sb si si si si si}", "name", name, "version", KOSA8_VERSION,
+                     "accelerator", json_get_string(status, "accelerator"), "qemu",
+                     json_get_string(status, "qemu"), "openssl", OpenSSL_version(OPENSSL_VERSION),
+                     "fips", provider_is_fips(), "sandboxes", (int)json_array_size(sandboxes),
+                     "encrypted_sandboxes", count_with(sandboxes, "encrypted"), "snapshots",
+                     (int)json_array_size(snapshots), "encrypted_snapshots",
+                     count_with(snapshots, "encrypted"), "sealed_snapshots",
+                     count_with(snapshots, "sealed"));
 }
 
 static Package *export(const Request *request, const json_t *scope, GError **error)

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "crypto/provider.h"
 #include "daemon/access/presence.h"
 #include "daemon/home.h"
 #include "daemon/journal.h"
@@ -44,8 +45,8 @@ static bool listen_for_others(Daemon *daemon, GError **error)
 
 static bool start(Daemon *daemon, char **argv, GError **error)
 {
-    if (!process_start_clean(argv, error) || !routes_check(api_routes, error) ||
-        !home_claim(&daemon->home, error))
+    if (!process_start_clean(argv, error) || !provider_check(error) ||
+        !routes_check(api_routes, error) || !home_claim(&daemon->home, error))
         return false;
     journal_start();
     daemon->signals = process_watch_signals(error);

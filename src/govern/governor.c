@@ -1,9 +1,7 @@
 #include "govern/governor.h"
 
-#include <openssl/evp.h>
-#include <openssl/provider.h>
-
 #include "base/lock.h"
+#include "crypto/provider.h"
 #include "govern/policy_folder.h"
 
 #define KIND "in-force"
@@ -106,8 +104,7 @@ static bool check_fips(const Policy *policy, GError **error)
         return fail(error, "fips.required",
                     "the policy requires FIPS, from the host's own OpenSSL configuration\n"
                     "Unset OPENSSL_CONF and OPENSSL_MODULES.");
-    return (EVP_default_properties_is_fips_enabled(NULL) &&
-            OSSL_PROVIDER_available(NULL, "fips")) ||
+    return provider_is_fips() ||
            fail(error, "fips.required",
                 "the policy requires FIPS, and OpenSSL is not confined to its FIPS provider\n"
                 "Activate that provider, and set default_properties = fips=yes in openssl.cnf.");

@@ -11,6 +11,7 @@
 #include "base/confine.h"
 #include "base/file.h"
 #include "crypto/hex.h"
+#include "crypto/provider.h"
 #include "crypto/random.h"
 #include "hook/listener.h"
 #include "hook/middleware.h"
@@ -96,7 +97,7 @@ static bool confine(const char *folder, GError **error)
                             "mkdir readlink rename renameat renameat2 unlink unlinkat");
     confinement_allow_call_with(confinement, "fcntl", 1, F_GETLK);
     confinement_allow_call_with(confinement, "fcntl", 1, F_SETLK);
-    return confinement_enter(confinement, error);
+    return provider_load(error) && confinement_enter(confinement, error);
 }
 
 static bool serve(const json_t *options, GError **error)

@@ -3,12 +3,10 @@
 #include <sys/socket.h>
 
 #include "base/confine.h"
-#include "crypto/digest.h"
+#include "crypto/provider.h"
 
 bool imager_confine(bool dials, GError **error)
 {
-    /* OpenSSL reads its settings and loads its providers at their first use. */
-    digest_free(digest_new());
     g_autoptr(Confinement) confinement = confinement_new();
     if (dials) {
         confinement_allow_dialling(confinement);
@@ -16,5 +14,5 @@ bool imager_confine(bool dials, GError **error)
         confinement_allow_path(confinement, g_getenv("SSL_CERT_FILE") ?: "", CONFINE_READ);
         confinement_allow_path(confinement, g_getenv("SSL_CERT_DIR") ?: "", CONFINE_READ);
     }
-    return confinement_enter(confinement, error);
+    return provider_load(error) && confinement_enter(confinement, error);
 }
