@@ -56,6 +56,7 @@ paths:
                   rewind_spares: {type: integer}
                   spares_wanted: {type: integer}
                   allow_mount: {type: [string, "null"]}
+                  offline: {type: boolean}
   /v1/system/df:
     get:
       summary: "Disk use, by kind"

@@ -11,6 +11,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/offline.h"
+
 #define OUTPUT_MAX 65536
 #define QUOTED_ERROR_MAX 600
 
@@ -21,6 +23,7 @@ struct Child {
 
 typedef struct {
     const ChildOptions *options;
+    const char *const *environment;
     int null_fd;
     pid_t parent, pid;
     volatile int failure; /* an errno; the child shares our memory until exec */
@@ -49,7 +52,6 @@ static bool arrange_fds(const Launch *launch)
 G_GNUC_NORETURN G_GNUC_NO_INLINE static void become_child(Launch *launch)
 {
     const ChildOptions *options = launch->options;
-    char *const no_variables[] = { NULL };
     for (int number = 1; number < NSIG; number++)
         sigaction(number, &(struct sigaction){ .sa_handler = SIG_DFL }, NULL);
     sigset_t none;
@@ -58,9 +60,13 @@ G_GNUC_NORETURN G_GNUC_NO_INLINE static void become_child(Launch *launch)
     /* Confinement holds a descriptor of its own, which arrange_fds() may overwrite. */
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == launch->parent &&
         (!options->confinement || confinement_apply(options->confinement)) && arrange_fds(launch) &&
-        sigprocmask(SIG_SETMASK, &none, NULL) == 0)
-        execve(options->argv[0], (char *const *)options->argv,
-               options->environment ? (char *const *)options->environment : no_variables);
+        sigprocmask(SIG_SETMASK, &none, NULL) == 0) {
+        if (options->confinement)
+            confinement_exec(options->confinement, options->argv, launch->environment);
+        else
+            execve(options->argv[0], (char *const *)options->argv,
+                   (char *const *)launch->environment);
+    }
     launch->failure = errno ? errno : ESRCH;
     _exit(127);
 }
@@ -132,7 +138,11 @@ Child *child_start(const ChildOptions *options, GError **error)
     if (null_fd < 0)
         return fail_errno_null(error, "cannot open /dev/null");
 
-    Launch launch = { .options = options, .null_fd = null_fd, .parent = getpid() };
+    g_auto(GStrv) environment =
+        options->environment ? g_strdupv((char **)options->environment) : g_new0(char *, 1);
+    if (offline_is_on())
+        environment = g_environ_setenv(environment, OFFLINE_VARIABLE, "1", TRUE);
+    Launch launch = { options, (const char *const *)environment, null_fd, .parent = getpid() };
     launch_from_lasting_thread(&launch);
     int pidfd = launch.failure ? -1 : (int)syscall(SYS_pidfd_open, launch.pid, 0);
     if (pidfd < 0) {

@@ -10,7 +10,7 @@ typedef struct Child Child;
 
 typedef struct {
     const char *const *argv;        /* argv[0] is a path */
-    const char *const *environment; /* NULL for none at all */
+    const char *const *environment; /* NULL for none; KOSA8_OFFLINE is always handed on */
     const int *fds;                 /* fds[i] becomes descriptor i; -1 is /dev/null */
     size_t fd_count;                /* no other descriptor is inherited */
     Confinement *confinement;       /* optional; entered before exec */

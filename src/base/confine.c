@@ -10,12 +10,15 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/random.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/offline.h"
+#include "base/paths.h"
 
 /* Stands for the confined process's own ID, which is unknown until it exists. */
 #define OWN_PID_MARK 0x6b386b38
@@ -48,6 +51,7 @@ struct Confinement {
     scmp_filter_ctx calls;
     int ruleset;
     uint64_t handled_access;
+    uint64_t exec_ticket;
     GError *error; /* the first, kept for confinement_compile() */
     struct sock_filter program[BPF_MAXINSNS];
     unsigned short program_length;
@@ -143,13 +147,17 @@ static void allow_opening(Confinement *confinement, int flag_mask, int flags)
 
 void confinement_allow_path(Confinement *confinement, const char *path, ConfineAccess access)
 {
-    /* A call that makes no file may leave anything in its mode. */
-    add_rule(confinement, SCMP_ACT_ALLOW, "openat",
-             &SCMP_A2(SCMP_CMP_MASKED_EQ, O_TRUNC | O_CREAT | (O_TMPFILE & ~O_DIRECTORY), 0));
-    /* Before its version 3, Landlock lets O_TRUNC empty any file that is not opened for writing. */
-    allow_opening(confinement, O_TRUNC, 0);
-    for (int mode = O_WRONLY; access == CONFINE_WRITE && mode <= O_RDWR; mode++)
-        allow_opening(confinement, O_TRUNC | O_ACCMODE, O_TRUNC | mode);
+    /* Landlock lets any file be opened in the fourth mode, which neither reads nor writes. */
+    for (int mode = O_RDONLY; mode <= O_RDWR; mode++) {
+        /* A call that makes no file may leave anything in its last argument. */
+        int making = O_CREAT | (O_TMPFILE & ~O_DIRECTORY);
+        add_rule(confinement, SCMP_ACT_ALLOW, "openat",
+                 &SCMP_A2(SCMP_CMP_MASKED_EQ, O_ACCMODE | O_TRUNC | making, mode));
+        allow_opening(confinement, O_ACCMODE | O_TRUNC, mode);
+        /* Before its version 3, Landlock lets O_TRUNC empty any file not opened for writing. */
+        if (access == CONFINE_WRITE && mode != O_RDONLY)
+            allow_opening(confinement, O_ACCMODE | O_TRUNC, O_TRUNC | mode);
+    }
     confinement_allow_calls(confinement, "getdents64");
 
     auto_fd fd = open(path, O_PATH | O_CLOEXEC);
@@ -189,6 +197,8 @@ void confinement_allow_dialling(Confinement *confinement)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(readable); i++)
         confinement_allow_path(confinement, readable[i], CONFINE_READ);
+    if (offline_is_on())
+        return;
     confinement_allow_calls(confinement, "connect");
     confinement_allow_call_with(confinement, "socket", 0, AF_INET);
     confinement_allow_call_with(confinement, "socket", 0, AF_INET6); /* also a resolver's */
@@ -201,9 +211,20 @@ void confinement_allow_program(Confinement *confinement, const char *path)
     for (size_t i = 0; i < G_N_ELEMENTS(libraries); i++)
         confinement_allow_path(confinement, libraries[i], CONFINE_READ);
     confinement_allow_path(confinement, "/lib64/ld-linux-x86-64.so.2", CONFINE_EXECUTE);
+    g_autofree char *bundled = paths_bundled("lib"), *loader = paths_bundled(PATHS_BUNDLE_LOADER);
+    if (bundled && loader) {
+        confinement_allow_path(confinement, bundled, CONFINE_READ);
+        confinement_allow_path(confinement, loader, CONFINE_EXECUTE);
+        confinement_allow_calls(confinement, "readlinkat"); /* how a later glibc finds $ORIGIN */
+    }
     confinement_allow_path(confinement, path, CONFINE_EXECUTE);
-    confinement_allow_calls(confinement, "execve arch_prctl set_tid_address access readlink "
+    confinement_allow_calls(confinement, "arch_prctl set_tid_address access readlink "
                                          "getcwd statx statfs fstatfs close_range");
+    /* The filter sees an argument that execve ignores, and the new program never learns it. */
+    uint64_t *ticket = &confinement->exec_ticket;
+    if (getrandom(ticket, sizeof *ticket, 0) != sizeof *ticket)
+        fail_errno(first_error(confinement), "cannot get random bytes");
+    confinement_allow_call_with(confinement, "execve", 3, *ticket);
 }
 
 void confinement_allow_calls(Confinement *confinement, const char *names)
@@ -261,6 +282,12 @@ bool confinement_apply(const Confinement *confinement)
     return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
            syscall(SYS_landlock_restrict_self, confinement->ruleset, 0) == 0 &&
            syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &filter) == 0;
+}
+
+void confinement_exec(const Confinement *confinement, const char *const *argv,
+                      const char *const *environment)
+{
+    syscall(SYS_execve, argv[0], argv, environment, confinement->exec_ticket);
 }
 
 bool confinement_enter(Confinement *confinement, GError **error)

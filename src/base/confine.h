@@ -23,9 +23,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Confinement, confinement_free)
 
 /* A file, or a folder and all beneath it. A path that does not exist allows nothing. */
 void confinement_allow_path(Confinement *confinement, const char *path, ConfineAccess access);
-/* The program and the system's libraries, for a confinement that begins before exec. */
+/* The program, and the system's or the bundle's libraries, for one that begins before exec. */
 void confinement_allow_program(Confinement *confinement, const char *path);
-/* Looking up names, connecting over IP, and checking certificates. */
+/* Looking up names, connecting over IP, and checking certificates. Offline, only the last. */
 void confinement_allow_dialling(Confinement *confinement);
 /* System call names, separated by spaces. */
 void confinement_allow_calls(Confinement *confinement, const char *names);
@@ -47,3 +47,6 @@ MUST_USE bool confinement_enter(Confinement *confinement, GError **error);
  */
 MUST_USE bool confinement_compile(Confinement *confinement, GError **error);
 MUST_USE bool confinement_apply(const Confinement *confinement);
+/* The one exec that confinement_allow_program() allows. It returns only on failure. */
+void confinement_exec(const Confinement *confinement, const char *const *argv,
+                      const char *const *environment);

@@ -38,21 +38,26 @@ char *file_read(const char *path, size_t max_size, size_t *ret_size, GError **er
     return g_string_free(g_steal_pointer(&content), FALSE);
 }
 
+/* Not by iconv, whose modules a bundle's C library would look for on the host. */
+static char *decode_utf16(Reader bytes, bool little_endian)
+{
+    g_autofree gunichar2 *units = g_new0(gunichar2, bytes.left / 2 + 1);
+    glong count = 0, used = 0;
+    for (uint16_t unit; reader_be16(&bytes, &unit); count++)
+        units[count] = little_endian ? GUINT16_SWAP_LE_BE(unit) : unit;
+    g_autofree char *text = g_utf16_to_utf8(units, count, &used, NULL, NULL);
+    return bytes.left == 0 && used == count ? g_steal_pointer(&text) : NULL;
+}
+
 static char *decode_text(Reader bytes)
 {
-    const char *encoding = "UTF-8";
-    if (reader_literal(&bytes, "\xff\xfe"))
-        encoding = "UTF-16LE";
-    else if (reader_literal(&bytes, "\xfe\xff"))
-        encoding = "UTF-16BE";
+    bool little_endian = reader_literal(&bytes, "\xff\xfe");
+    if (little_endian || reader_literal(&bytes, "\xfe\xff"))
+        return decode_utf16(bytes, little_endian);
     while (reader_literal(&bytes, "\xef\xbb\xbf"))
         ;
-    gsize size = bytes.left;
-    g_autofree char *text =
-        g_str_equal(encoding, "UTF-8")
-            ? g_strndup((const char *)bytes.at, size)
-            : g_convert((const char *)bytes.at, (gssize)size, "UTF-8", encoding, NULL, &size, NULL);
-    return text && g_utf8_validate_len(text, size, NULL) ? g_steal_pointer(&text) : NULL;
+    g_autofree char *text = g_strndup((const char *)bytes.at, bytes.left);
+    return text && g_utf8_validate_len(text, bytes.left, NULL) ? g_steal_pointer(&text) : NULL;
 }
 
 char *file_decode_text(Reader bytes)

@@ -1,5 +1,6 @@
 #include "broker/refusal.h"
 
+#include "base/offline.h"
 #include "rules/engine.h"
 
 #define SEE_EGRESS "On the host, 'kosa8 sandbox egress SANDBOX' shows what is allowed."
@@ -52,5 +53,9 @@ static const RefusalText texts[REFUSAL_COUNT] = {
 
 const RefusalText *refusal_text(Refusal refusal)
 {
-    return &texts[refusal];
+    static const RefusalText offline = { 502, "offline", "the host is offline, and dials nothing",
+                                         "On the host, unset " OFFLINE_VARIABLE
+                                         " and run 'kosa8 daemon stop'." };
+    bool undialled = refusal == REFUSAL_UNREACHABLE || refusal == REFUSAL_PROXY;
+    return undialled && offline_is_on() ? &offline : &texts[refusal];
 }

@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 #include <sys/ioctl.h>
 
+#include "base/offline.h"
 #include "broker/report.h"
 #include "broker/state.h"
 #include "broker/thread.h"
@@ -118,8 +119,8 @@ void resolve_for_guest(const LinkMessage *request)
 
 bool resolve_is_own(uint32_t address)
 {
-    if (egress_address_class(address) != ADDRESS_PUBLIC)
-        return false; /* Its class already says more. */
+    if (egress_address_class(address) != ADDRESS_PUBLIC || offline_is_on())
+        return false; /* Its class already says more, or there is no socket to ask or dial with. */
     auto_fd probe = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     g_autofree struct ifreq *interfaces = g_new(struct ifreq, MAX_INTERFACES);
     struct ifconf list = { .ifc_len = MAX_INTERFACES * sizeof *interfaces, .ifc_req = interfaces };

@@ -1,6 +1,7 @@
 #include "cli/client.h"
 
 #include "base/fd.h"
+#include "base/offline.h"
 #include "cli/approval.h"
 #include "cli/launch.h"
 #include "cli/print.h"
@@ -15,6 +16,22 @@ static int connect_to_daemon(void *unused, GError **error)
     return launch_reach_daemon(error);
 }
 
+/* A daemon keeps the variables that it started with, and would dial on our behalf. */
+static bool check_daemon_is_offline(GError **error)
+{
+    ApiClient client = { .connect = connect_to_daemon, .token = client_token() };
+    g_autoptr(json_t) status = api_call(&client, "GET", "/v1/status", NULL, error);
+    return status && (json_get_bool(status, "offline") ||
+                      fail(error, "offline.conflict",
+                           OFFLINE_VARIABLE " is set, but the daemon was started without it\n"
+                                            "Run `kosa8 daemon stop`, and try again."));
+}
+
+int client_connect(void *unused, GError **error)
+{
+    return !offline_is_on() || check_daemon_is_offline(error) ? launch_reach_daemon(error) : -1;
+}
+
 static void show_notice(void *unused, const char *notice)
 {
     print_notice("%s", notice);
@@ -25,7 +42,7 @@ bool client_prepare(ApiClient *ret, const char *method, const char *path, const 
                     GError **error)
 {
     const char *token = client_token();
-    *ret = (ApiClient){ .connect = connect_to_daemon, .notify = show_notice };
+    *ret = (ApiClient){ .connect = client_connect, .notify = show_notice };
     ret->token = token && !*token ? "empty" : token;
     return approval_admit_call(ret, method, path, args, error);
 }

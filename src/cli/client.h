@@ -33,6 +33,9 @@ int client_upgrade(const char *path, const json_t *args, GError **error);
 /* $KOSA8_TOKEN, which makes every call an agent's; or NULL. */
 const char *client_token(void);
 
+/* An ApiClient's `connect`. Under KOSA8_OFFLINE, it refuses a daemon that is not. */
+int client_connect(void *unused, GError **error);
+
 /* For one call that none of the above can make. */
 MUST_USE bool client_prepare(ApiClient *ret, const char *method, const char *path,
                              const json_t *args, GError **error);

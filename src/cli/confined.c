@@ -8,6 +8,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "crypto/provider.h"
+
 /* It fits a pipe, so the child never waits for us. */
 typedef struct {
     char code[64], cause[3000], fix[1000];
@@ -28,11 +30,14 @@ static bool enter(const ConfinedJob *job, GError **error)
 {
     g_autoptr(Confinement) confinement = confinement_new();
     confinement_allow_path(confinement, job->folder, job->access);
-    confinement_allow_calls(confinement, "openat2 readlinkat");
-    if (job->access == CONFINE_WRITE)
+    confinement_allow_calls(confinement, "readlinkat");
+    if (job->access == CONFINE_WRITE) {
         confinement_allow_calls(confinement, "mkdirat symlinkat unlinkat renameat renameat2 fchmod "
-                                             "utimensat umask syncfs");
-    return confinement_enter(confinement, error);
+                                             "umask syncfs");
+        /* By descriptor alone, since Landlock would not limit it by path. */
+        confinement_allow_call_with(confinement, "utimensat", 1, 0);
+    }
+    return provider_load(error) && confinement_enter(confinement, error);
 }
 
 G_GNUC_NORETURN static void become_child(const ConfinedJob *job, int errors)

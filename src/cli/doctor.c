@@ -8,11 +8,13 @@
 #include <unistd.h>
 
 #include "base/child.h"
+#include "base/distribution.h"
 #include "base/paths.h"
 #include "base/text.h"
 #include "cli/client.h"
 #include "cli/commands.h"
 #include "cli/print.h"
+#include "image/job.h"
 #include "machine/programs.h"
 
 #define OLDEST_QEMU 702 /* major * 100 + minor */
@@ -20,8 +22,6 @@
 #define VERSION_TIMEOUT_MS 10000
 #define LEAST_FREE_SPACE ((uint64_t)1 << 30)
 #define AMPLE_FREE_SPACE ((uint64_t)5 << 30)
-
-#define INSTALL_QEMU "Install QEMU 7.2 or later (on Debian: sudo apt-get install qemu-system-x86)."
 
 typedef enum {
     HEALTH_OK,
@@ -59,6 +59,8 @@ static void check_qemu(json_t *checks)
         add_failure(checks, "qemu", error);
         return;
     }
+    g_autofree char *advice = distribution_install_advice(PACKAGE_QEMU);
+    g_autofree char *install = g_strconcat("QEMU 7.2 or later is needed. ", advice, NULL);
     const char *argv[] = { path, "--version", NULL };
     g_autofree char *output = NULL;
     const char *version = NULL;
@@ -67,15 +69,14 @@ static void check_qemu(json_t *checks)
     char *end = NULL;
     uint64_t major = version ? g_ascii_strtoull(version + strlen("version "), &end, 10) : 0;
     if (!end || *end != '.') {
-        add_check(checks, "qemu", HEALTH_FAILED, INSTALL_QEMU, "%s does not tell its version",
-                  path);
+        add_check(checks, "qemu", HEALTH_FAILED, install, "%s does not tell its version", path);
         return;
     }
     uint64_t minor = g_ascii_strtoull(end + 1, NULL, 10);
     bool too_old = major * 100 + minor < OLDEST_QEMU;
     Health health = major > NEWEST_TESTED_QEMU_MAJOR ? HEALTH_WARNING : HEALTH_OK;
     add_check(checks, "qemu", too_old ? HEALTH_FAILED : health,
-              too_old ? INSTALL_QEMU : "It is untested; KOSA8_QEMU can name one from 7.2 to 10.",
+              too_old ? install : "It is untested; KOSA8_QEMU can name one from 7.2 to 10.",
               "%s, version %u.%u", path, (unsigned)major, (unsigned)minor);
 }
 
@@ -89,11 +90,10 @@ static void check_tool(json_t *checks, const char *name, char *(*find)(GError **
         add_failure(checks, name, error);
 }
 
-static void check_optional(json_t *checks, const char *name, const char *package, const char *loss)
+static void check_optional(json_t *checks, const char *name, HostPackage package, const char *loss)
 {
     g_autofree char *path = g_find_program_in_path(name);
-    g_autofree char *fix =
-        g_strdup_printf("Install it (on Debian: sudo apt-get install %s).", package);
+    g_autofree char *fix = distribution_install_advice(package);
     if (path)
         add_check(checks, name, HEALTH_OK, NULL, "%s", path);
     else
@@ -112,7 +112,10 @@ static void check_files(json_t *checks, const char *check, char *(*locate)(const
             g_string_append_printf(missing, "%s%s", missing->len ? ", " : " lacks ", *names);
     }
     add_check(checks, check, missing->len ? HEALTH_FAILED : HEALTH_OK,
-              "Build them: run `make` in kosa8's source folder.", "%s%s", folder, missing->str);
+              distribution_is_debian()
+                  ? "Build them: run `make` in kosa8's source folder."
+                  : "Install kosa8's bundle, which `make bundle` builds on Debian.",
+              "%s%s", folder, missing->str);
 }
 
 static void check_confinement(json_t *checks)
@@ -130,6 +133,22 @@ static void check_confinement(json_t *checks)
     add_check(checks, "seccomp", filters ? HEALTH_OK : HEALTH_FAILED,
               "Use a kernel built with CONFIG_SECCOMP_FILTER.", "filters are %savailable",
               filters ? "" : "not ");
+}
+
+/* By the helper that needs them, since AppArmor grants them to each program by its path. */
+static void check_namespaces(json_t *checks)
+{
+    g_autoptr(GError) error = NULL;
+    Work work = { 0 };
+    JobOptions options = { json_pack("{ss s[]}", "job", "share", "binds") };
+    g_autoptr(Job) job = job_start(&work, &options, &error);
+    g_autoptr(json_t) result = job ? job_finish(job, &error) : NULL;
+    if (result) {
+        add_check(checks, "namespaces", HEALTH_OK, NULL, "bind mounts can work");
+        return;
+    }
+    g_autofree char *cause = error_cause(error);
+    add_check(checks, "namespaces", HEALTH_WARNING, error_fix(error), "%s", cause);
 }
 
 static void check_kvm(json_t *checks)
@@ -198,12 +217,13 @@ static json_t *run_checks(void)
     check_qemu(checks);
     check_tool(checks, "qemu-img", programs_find_qemu_img);
     check_tool(checks, "mkfs.ext4", programs_find_mkfs);
-    check_optional(checks, "git", "git", "a repository cannot be a workspace");
-    check_optional(checks, "tar2sqfs", "squashfs-tools-ng", "no image can be pulled or built");
-    check_optional(checks, "sqfs2tar", "squashfs-tools-ng", "`sandbox pull` cannot work");
+    check_optional(checks, "git", PACKAGE_GIT, "a repository cannot be a workspace");
+    check_optional(checks, "tar2sqfs", PACKAGE_SQUASHFS_TOOLS, "no image can be pulled or built");
+    check_optional(checks, "sqfs2tar", PACKAGE_SQUASHFS_TOOLS, "`sandbox pull` cannot work");
     check_files(checks, "programs", paths_program, programs);
     check_files(checks, "assets", paths_asset, assets);
     check_confinement(checks);
+    check_namespaces(checks);
     check_space(checks);
     check_daemon(checks);
     check_kvm(checks);

@@ -1,6 +1,7 @@
 /* main.c - kosa8, the command line: the one table of its commands. */
 #include <stdio.h>
 
+#include "base/paths.h"
 #include "cli/commands.h"
 #include "cli/dispatch.h"
 #include "cli/networks.h"
@@ -24,17 +25,29 @@ static const Command sandbox_command = {
 };
 
 static const Command *const commands[] = {
-    &run_command,      &sandbox_command,
-    &snapshot_command, &image_command,
-    &volume_command,   &kit_command,
-    &detonate_command, &rules_command,
-    &mcp_command,      &network_command,
-    &audit_command,    &evidence_command,
-    &key_command,      &approval_command,
-    &policy_command,   &token_command,
-    &trust_command,    &console_command,
-    &system_command,   &daemon_command,
-    &doctor_command,   NULL,
+    &run_command,
+    &sandbox_command,
+    &snapshot_command,
+    &image_command,
+    &volume_command,
+    &kit_command,
+    &detonate_command,
+    &rules_command,
+    &mcp_command,
+    &network_command,
+    &audit_command,
+    &evidence_command,
+    &key_command,
+    &approval_command,
+    &policy_command,
+    &token_command,
+    &trust_command,
+    &console_command,
+    &system_command,
+    &daemon_command,
+    &bundle_command,
+    &doctor_command,
+    NULL,
 };
 
 static const Command root = {
@@ -48,5 +61,6 @@ int main(int argc, char **argv)
     const char *const *words = (const char *const *)argv + (argc > 0);
     if (argc == 2 && (g_str_equal(words[0], "--version") || g_str_equal(words[0], "version")))
         return puts("kosa8 " KOSA8_VERSION) < 0;
+    paths_prefer_bundled();
     return dispatch_command(&root, &sandbox_command, words);
 }

@@ -10,7 +10,9 @@ char *npm_registry(GError **error)
     }
 
     /* In the root folder: a workspace's own .npmrc may have come from an agent. */
-    static const char *const argv[] = { "npm", "config", "get", "registry", NULL };
+    static const char *const argv[] = {
+        "npm", "config", "get", "registry", "--no-update-notifier" /* which would dial */, NULL
+    };
     g_autofree char *output = NULL;
     int status = 0;
     if (!g_spawn_sync("/", (char **)argv, NULL, G_SPAWN_SEARCH_PATH | G_SPAWN_STDERR_TO_DEV_NULL,

@@ -16,6 +16,7 @@ static const char *const purposes[] = {
     [PURPOSE_EVIDENCE] = "evidence",
     [PURPOSE_AUDIT_CHECKPOINT] = "audit-checkpoint",
     [PURPOSE_TOOL] = "tool",
+    [PURPOSE_BUNDLE] = "bundle",
 };
 
 /* Built from the verifier's own key and purpose, so an envelope cannot choose its algorithm. The

@@ -19,6 +19,7 @@ typedef enum {
     PURPOSE_EVIDENCE,
     PURPOSE_AUDIT_CHECKPOINT,
     PURPOSE_TOOL, /* a pin, or a held call */
+    PURPOSE_BUNDLE,
 } Purpose;
 
 json_t *envelope_sign(const Key *key, Purpose purpose, const void *payload, size_t size,

@@ -114,6 +114,7 @@ bool process_start_clean(char **argv, GError **error)
     adopt_proxy();
     if (!shed_environment(argv, error))
         return false;
+    paths_prefer_bundled();
     closefrom(STDERR_FILENO + 1);
     umask(0077);
     mallopt(M_ARENA_MAX, MALLOC_ARENAS);

@@ -10,6 +10,8 @@
 
 #include "base/confine.h"
 #include "base/file.h"
+#include "base/offline.h"
+#include "crypto/provider.h"
 #include "forward/send.h"
 
 /* A full batch and then the largest entry, with each of its bytes escaped twice. */
@@ -26,19 +28,18 @@ static bool confine(const json_t *sink, GError **error)
         json_get_string(sink, "ca_file"),  json_get_string(sink, "cert_file"),
         json_get_string(sink, "key_file"), json_get_string(sink, "token_file"),
         g_getenv("SSL_CERT_FILE"),         g_getenv("SSL_CERT_DIR"),
-        g_getenv("OPENSSL_CONF"),          g_getenv("OPENSSL_MODULES"),
     };
     for (size_t i = 0; i < G_N_ELEMENTS(paths); i++)
         if (paths[i])
             confinement_allow_path(confinement, paths[i], CONFINE_READ);
-    return confinement_enter(confinement, error);
+    return provider_load(error) && confinement_enter(confinement, error);
 }
 
 static bool forward(const json_t *sink, GError **error)
 {
     size_t size = 0;
     g_autofree char *batch = file_read("/dev/stdin", MAX_BATCH_SIZE, &size, error);
-    if (!batch || !confine(sink, error))
+    if (!batch || !offline_check("forward the log", error) || !confine(sink, error))
         return false;
     return g_str_equal(json_get_string(sink, "type"), "syslog")
                ? send_to_syslog(sink, reader_of(batch, size), error)

@@ -118,9 +118,19 @@ static bool receive(Job *job, GError **error)
 static bool pass_on_error(const json_t *failure, GError **error)
 {
     static const char *const codes[] = {
-        "image.damaged",   "image.incompatible",    "image.too_large", "image.not_found",
-        "registry.denied", "registry.failed",       "registry.busy",   "share.incompatible",
-        "share.conflict",  "registry.incompatible", "confine.failed",  NULL,
+        "image.damaged",
+        "image.incompatible",
+        "image.too_large",
+        "image.not_found",
+        "registry.denied",
+        "registry.failed",
+        "registry.busy",
+        "share.incompatible",
+        "share.conflict",
+        "registry.incompatible",
+        "confine.failed",
+        "offline.denied",
+        NULL,
     };
     const char *code = json_get_string(failure, "code"), *fix = json_get_string(failure, "fix");
     const char *cause = json_get_string(failure, "message");

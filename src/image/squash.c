@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/child.h"
+#include "base/distribution.h"
 #include "crypto/digest.h"
 #include "image/job.h"
 #include "image/oci.h"
@@ -39,11 +40,10 @@ static bool tool_start(Tool *tool, const char **argv, int file, ConfineAccess ac
                        GError **error)
 {
     g_autofree char *program = g_find_program_in_path(argv[0]);
-    if (!program)
-        return fail(error, "host.not_found",
-                    "%s is not installed\nInstall it (on Debian: sudo apt-get install "
-                    "squashfs-tools-ng).",
-                    argv[0]);
+    if (!program) {
+        g_autofree char *advice = distribution_install_advice(PACKAGE_SQUASHFS_TOOLS);
+        return fail(error, "host.not_found", "%s is not installed\n%s", argv[0], advice);
+    }
     int ends[2];
     tool->complaints = child_capture_new();
     if (tool->complaints < 0 || pipe2(ends, O_CLOEXEC) < 0)

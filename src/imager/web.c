@@ -3,6 +3,7 @@
 #include <curl/curl.h>
 #include <netinet/in.h>
 
+#include "base/offline.h"
 #include "image/oci.h"
 #include "imager/peer.h"
 
@@ -54,6 +55,8 @@ static bool read_proxy(Web *web, GError **error)
 
 Web *web_new(GError **error)
 {
+    if (!offline_check("reach a registry", error))
+        return NULL;
     CURL *curl = curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK ? curl_easy_init() : NULL;
     if (!curl)
         return fail_null(error, "registry.failed", "libcurl cannot start");

@@ -3,35 +3,36 @@
 #include <stdlib.h>
 #include <sys/prctl.h>
 
-static char *find(const char *name, const char *package, GError **error)
+#include "base/distribution.h"
+
+static char *find(const char *name, HostPackage package, GError **error)
 {
     g_autofree char *path = g_find_program_in_path(name);
     /* Debian leaves sbin off an ordinary user's PATH. */
     g_autofree char *in_sbin = g_build_filename("/usr/sbin", name, NULL);
     if (!path && !strchr(name, '/'))
         path = g_find_program_in_path(in_sbin);
-    if (!path)
-        return fail_null(error, "host.not_found",
-                         "%s is not installed\nInstall it (on Debian: sudo apt-get install %s), "
-                         "then run `kosa8 doctor`.",
-                         name, package);
-    return g_steal_pointer(&path);
+    if (path)
+        return g_steal_pointer(&path);
+    g_autofree char *advice = distribution_install_advice(package);
+    return fail_null(error, "host.not_found", "%s is not installed\n%s Then run `kosa8 doctor`.",
+                     name, advice);
 }
 
 char *programs_find_qemu(GError **error)
 {
     const char *chosen = g_getenv("KOSA8_QEMU");
-    return find(chosen && *chosen ? chosen : "qemu-system-x86_64", "qemu-system-x86", error);
+    return find(chosen && *chosen ? chosen : "qemu-system-x86_64", PACKAGE_QEMU, error);
 }
 
 char *programs_find_qemu_img(GError **error)
 {
-    return find("qemu-img", "qemu-utils", error);
+    return find("qemu-img", PACKAGE_QEMU_IMG, error);
 }
 
 char *programs_find_mkfs(GError **error)
 {
-    return find("mkfs.ext4", "e2fsprogs", error);
+    return find("mkfs.ext4", PACKAGE_E2FSPROGS, error);
 }
 
 /* A QEMU built into another prefix keeps its libraries and firmware there. */

@@ -112,7 +112,8 @@ static bool write_leaf(TreeUnpack *unpack, TreeIn *in, int parent, const char *n
     }
     struct timespec times[2];
     times_of(entry->time, times);
-    if ((target ? utimensat(parent, made, times, AT_SYMLINK_NOFOLLOW) == 0
+    /* A confined process may not set a link's time. */
+    if ((target ? utimensat(parent, made, times, AT_SYMLINK_NOFOLLOW) == 0 || errno == EPERM
                 : tree_in_copy(in, fd) && futimens(fd, times) == 0) &&
         give_away(unpack, parent, made) &&
         (made == name || renameat(parent, made, parent, name) == 0))

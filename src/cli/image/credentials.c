@@ -8,6 +8,7 @@
 #include "base/child.h"
 #include "base/file.h"
 #include "base/json.h"
+#include "base/offline.h"
 #include "base/writer.h"
 #include "image/reference.h"
 
@@ -140,7 +141,8 @@ bool credentials_find(const char *registry, Secret **ret, GError **error)
     const char *helper =
         json_string_value(entry_for(json_object_get(config, "credHelpers"), registry));
     helper = helper ? helper : json_get_string(config, "credsStore");
-    if (helper && *helper && !from_helper(helper, registry, ret, error))
+    /* A helper may dial, for a token. */
+    if (helper && *helper && !offline_is_on() && !from_helper(helper, registry, ret, error))
         return false;
     return (*ret ||
             from_entry(entry_for(json_object_get(config, "auths"), registry), ret, error)) &&

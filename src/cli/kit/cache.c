@@ -10,6 +10,8 @@
 
 #include "base/child.h"
 #include "base/file.h"
+#include "base/offline.h"
+#include "base/paths.h"
 #include "base/text.h"
 #include "cli/npm_registry.h"
 #include "cli/print.h"
@@ -86,6 +88,9 @@ static int curl_configuration(const json_t *package, GError **error)
 static bool download(const json_t *package, const char *path, GError **error)
 {
     const char *name = json_get_string(package, "name");
+    g_autofree char *action = g_strconcat("download ", name, NULL);
+    if (!offline_check(action, error))
+        return false;
     g_autofree char *curl = g_find_program_in_path("curl");
     if (!curl)
         return fail(error, "program.not_found", "downloading %s needs curl\nInstall curl.", name);
@@ -136,11 +141,16 @@ int kit_cache_open(const json_t *package, GError **error)
     }
     g_autofree char *hex = text_hex(pinned, sizeof pinned);
     g_autofree char *name = g_strconcat(hex, ".tgz", NULL);
+    g_autofree char *assets = paths_asset("npm"), *bundled = g_build_filename(assets, name, NULL);
+    auto_fd fd = open_if_intact(bundled, pinned);
+    if (fd >= 0)
+        return fd_steal(&fd);
+
     g_autofree char *path = cache_path("npm", name, error);
     auto_fd lock = path ? kit_cache_lock(hex, error) : -1;
     if (lock < 0)
         return -1;
-    auto_fd fd = open_if_intact(path, pinned);
+    fd = open_if_intact(path, pinned);
     if (fd >= 0)
         return fd_steal(&fd);
 

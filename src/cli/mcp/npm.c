@@ -3,6 +3,7 @@
  * The host's npm only works out versions and digests. No package is unpacked or run on the host. */
 #include "base/child.h"
 #include "base/file.h"
+#include "base/offline.h"
 #include "cli/mcp/mcp.h"
 #include "cli/npm_registry.h"
 #include "cli/print.h"
@@ -62,6 +63,8 @@ static json_t *resolve(const char *spec, GError **error)
     if (!g_regex_match_simple(SPEC_PATTERN, spec, G_REGEX_DOLLAR_ENDONLY, 0))
         return fail_null(error, "package.invalid",
                          "'%s' is not a package in a registry\nWrite NAME or NAME@VERSION.", spec);
+    if (!offline_check("ask npm's registry about a package", error))
+        return NULL;
     print_notice("finding what %s depends on", spec);
     g_autofree char *folder = g_dir_make_tmp("kosa8-npm-XXXXXX", error);
     json_t *lock = folder ? resolve_in(folder, spec, error) : NULL;

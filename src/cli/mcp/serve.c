@@ -27,11 +27,6 @@ typedef struct {
     bool no_rules, scorer;
 } ServeOptions;
 
-static int reach_daemon(void *unused, GError **error)
-{
-    return launch_reach_daemon(error);
-}
-
 static int find_daemon(void *unused, GError **error)
 {
     return launch_find_daemon(NULL, error);
@@ -146,7 +141,7 @@ static bool parse(Invocation *call, ServeOptions *o, GError **error)
 static bool run_serve(Invocation *call, GError **error)
 {
     /* Threads use these until the process exits. */
-    static ApiClient daemon = { .connect = reach_daemon }, watcher;
+    static ApiClient daemon = { .connect = client_connect }, watcher;
     static McpFront front = { &daemon, &watcher };
     ServeOptions options = { 0 };
     uint16_t port = 0;

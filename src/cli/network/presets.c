@@ -2,6 +2,7 @@
 
 #include <netdb.h>
 
+#include "base/offline.h"
 #include "cli/network/apt.h"
 #include "cli/npm_registry.h"
 #include "egress/route.h"
@@ -51,7 +52,7 @@ static char *ask_client(const char *const *argv, const char *preset, const char 
 static bool resolves_privately(const char *name)
 {
     struct addrinfo hints = { .ai_family = AF_INET, .ai_socktype = SOCK_STREAM }, *found;
-    if (getaddrinfo(name, NULL, &hints, &found) != 0)
+    if (offline_is_on() || getaddrinfo(name, NULL, &hints, &found) != 0)
         return false;
     uint32_t address = ntohl(((struct sockaddr_in *)found->ai_addr)->sin_addr.s_addr);
     freeaddrinfo(found);

@@ -2,9 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <stdlib.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "cli/workspace/staging.h"
@@ -79,11 +77,13 @@ char *root_parse_path(const Root *root, const char *typed, GError **error)
     return g_strdup(relative);
 }
 
+/* `name` has no slash. Not by openat2, whose flags a seccomp filter cannot read. */
 static int open_beneath(int folder, const char *name, int flags)
 {
-    struct open_how how = { .flags = (uint64_t)(flags | O_RDONLY | O_CLOEXEC),
-                            .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS };
-    return (int)syscall(SYS_openat2, folder, name, &how, sizeof how);
+    errno = EXDEV;
+    return g_str_equal(name, "..")
+               ? -1
+               : openat(folder, name, flags | O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
 }
 
 int root_open_parent(const Root *root, const char *path, bool create, const char **ret_name)

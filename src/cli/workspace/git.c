@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/child.h"
+#include "base/paths.h"
 
 static char *find_git(GError **error)
 {
@@ -42,6 +43,11 @@ static char **environment_for(const GitCall *call)
                                 "GIT_ALLOC_LIMIT=1g", NULL);
     g_strv_builder_add_many(list, "LC_ALL=C", "GIT_NO_REPLACE_OBJECTS=1", "GIT_OPTIONAL_LOCKS=0",
                             "GIT_NO_LAZY_FETCH=1", "GIT_ALLOW_PROTOCOL=", "GIT_FLUSH=0", NULL);
+    /* Some commands start git again, which must not then be the host's other version. */
+    g_autofree char *bundled = paths_bundled("libexec");
+    g_autofree char *helpers = g_strconcat("GIT_EXEC_PATH=", bundled, NULL);
+    if (bundled)
+        g_strv_builder_add(list, helpers);
     if (call->variables)
         g_strv_builder_addv(list, (const char **)call->variables);
     return g_strv_builder_end(list);

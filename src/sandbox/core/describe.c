@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "base/lock.h"
+#include "base/offline.h"
 #include "base/text.h"
 #include "http/api.h"
 #include "sandbox/core/state.h"
@@ -91,10 +92,11 @@ json_t *engine_status(Engine *engine, const char *name, const json_t *args, GErr
     }
     const Hypervisor *hypervisor = g_atomic_pointer_get(&engine->hypervisor);
     return json_pack(
-        "{ss si ss? ss? si si si si si ss?}", "version", KOSA8_VERSION, "pid", getpid(),
+        "{ss si ss? ss? si si si si si ss? sb}", "version", KOSA8_VERSION, "pid", getpid(),
         "accelerator", hypervisor ? hypervisor_accelerator(hypervisor) : NULL, "qemu",
         hypervisor ? hypervisor->version : NULL, "sandboxes", (int)sandboxes->len, "running",
         running, "spares", (int)spares_ready(engine->spares, SPARES_FOR_CREATE), "rewind_spares",
         (int)spares_ready(engine->spares, SPARE_FOR_REWIND), "spares_wanted",
-        (int)spares_wanted(engine->spares), "allow_mount", g_getenv(API_ALLOW_MOUNT_VARIABLE));
+        (int)spares_wanted(engine->spares), "allow_mount", g_getenv(API_ALLOW_MOUNT_VARIABLE),
+        "offline", offline_is_on());
 }

@@ -31,7 +31,8 @@ static const char *reason_to_refuse(const char *folder, mode_t mode, bool takes_
         return "it is not a folder";
     if (overlaps(folder, home))
         return "it is, holds or lies in kosa8's state folder";
-    g_autofree char *programs = paths_program("."), *assets = paths_asset(".");
+    g_autofree char *programs = paths_bundled(NULL) ?: paths_program(".");
+    g_autofree char *assets = paths_asset(".");
     if (overlaps(folder, programs) || overlaps(folder, assets))
         return "it holds kosa8's own programs";
     for (size_t i = 0; i < G_N_ELEMENTS(sockets); i++)
