@@ -69,7 +69,7 @@ if fs.exists('src/guest/main.c')
   portable = run_command('sh', '-c', 'find src/channel/wire -name "*.c" | sort', check: true)
   built += executable('kosa8-guestd',
     'src/guest/main.c', 'src/base/fd.c', sources['guest'], portable.stdout().split(),
-    include_directories: src, link_args: '-static', pie: false,
+    include_directories: src, c_args: '-fPIE', link_args: '-static-pie', pie: false,
     override_options: ['b_sanitize=none'], install: true, install_dir: 'share/kosa8')
 endif
 alias_target('programs', built)
@@ -81,6 +81,9 @@ tools = [archive]
 foreach path : run_command(list_files, 'tests/tools/*.c bench/*.c', check: true).stdout().split()
   tools += executable(fs.stem(path), path, dependencies: kosa8, build_by_default: false)
 endforeach
+tools += shared_module('confinement_recorder', 'tests/preload/confinement_recorder.c',
+                       name_prefix: '', override_options: ['b_sanitize=none'],
+                       build_by_default: false)
 alias_target('tools', tools)
 
 tests = meson.project_source_root() / 'tests'

@@ -18,3 +18,4 @@ for source in tests/tools/*.c bench/*.c; do
     name=${source##*/}
     update "build/obj/${name%.c}" "build/tools/${name%.c}"
 done
+update build/obj/confinement_recorder.so build/tools/confinement_recorder.so
