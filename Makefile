@@ -10,7 +10,8 @@ FUZZ_SECONDS := 60
 TOOLS := $(notdir $(wildcard scripts/test-tools/*))
 
 .PHONY: all deps test-deps programs assets tools sdk demo lint-deps lint unit fuzz \
-	e2e-ready e2e test test-quick test-agents test-kvm soak bench install deb clean
+	e2e-ready e2e test test-quick test-agents test-kvm test-old-kernel test-debian13 soak bench \
+	install deb bundle clean
 .NOTPARALLEL:
 .DELETE_ON_ERROR:
 MAKEFLAGS += --no-builtin-rules --no-print-directory --silent
@@ -62,6 +63,10 @@ deb: all
 	scripts/deps.sh deb
 	scripts/deb.sh
 
+bundle: all
+	scripts/deps.sh bundle
+	/usr/bin/python3 -B scripts/bundle/make.py build '$(KEY)' $(KITS)
+
 demo: all
 	scripts/demo.sh
 
@@ -99,8 +104,14 @@ test-agents: test-deps tools
 test-kvm: test-deps tools
 	scripts/test-kvm.sh $(ARGS)
 
+test-old-kernel: test-deps tools
+	scripts/test-old-kernel.sh $(ARGS)
+
+test-debian13: all
+	scripts/test-debian13.sh $(ARGS)
+
 soak: test-deps tools sdk
-	scripts/deps.sh deb soak
+	scripts/deps.sh bundle deb soak
 	scripts/test-tools.sh $(TOOLS)
 	build/bin/kosa8 kit fetch gemini # for its Bun, on which npm's MCP servers run
 	$(if $(ARGS),$(SOAK) $(ARGS),scripts/side-by-side.sh '$(SOAK)' '$(SOAK)')
