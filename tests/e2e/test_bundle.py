@@ -100,8 +100,12 @@ def real(tmp_path_factory, module_internet):
     assert run("sha256sum", archive) in said
 
     run("tar", "-C", root, "-xf", archive)
-    run("rdsquashfs", "-q", "-u", "bin", "-p", root / "bin", SHARE / "images/busybox.squashfs")
-    (root / "bin/busybox").chmod(0o755)
+    busybox = root / "bin/busybox"
+    busybox.parent.mkdir()
+    busybox.write_bytes(run("rdsquashfs", "-c", "bin/busybox", SHARE / "images/busybox.squashfs"))
+    busybox.chmod(0o755)
+    for applet in set(run(busybox, "--list").decode().split()) - {busybox.name}:
+        busybox.with_name(applet).symlink_to(busybox.name)
     shutil.copy(folder / "site.key.pub", root)
 
     def shell(script):
@@ -135,7 +139,7 @@ def test_it_installs_and_works_in_a_bare_root_with_no_network(real):
         git log -1 --format=%s kosa8/work
         kosa8 checkpoint work >&2
         kosa8 rewind work -y >&2
-        grep -h ^Seccomp: /proc/$(pgrep qemu-system | head -1)/status
+        grep -h ^Seccomp: $(grep -l ^Name:.qemu-system /proc/[0-9]*/status | head -1)
 
         kosa8 run --rm --no-workspace --kit team -e GREETING=from -- kit
         kosa8 image load /image.tar --tag carried >&2

@@ -25,6 +25,7 @@ KILLS = int(os.environ.get("KOSA8_TEST_KILLS", 200))
 SEED = int(os.environ.get("KOSA8_TEST_SEED", 1))
 SMALL = ("--image", "busybox", "--memory", "256m", "--cpus", 1)
 PATIENCE = 180
+NEARLY_FULL = 48 << 20  # Filling more than this would outlast most operations.
 OPERATIONS = (
     *("create", "exec", "checkpoint", "rewind", "fork", "suspend", "resume", "stop", "start", "rm"),
     *("snapshot_create", "snapshot_restore", "snapshot_export", "snapshot_import"),
@@ -142,6 +143,8 @@ class Trial:
         daemon, before = kosa8.daemon_pid(), kosa8.processes()
         if self.fault == "little room":
             self.fill(int(2 ** (27 * share)))
+        if self.fault == "full disk":
+            self.fill(NEARLY_FULL)
 
         began = time.monotonic()
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
@@ -205,7 +208,14 @@ class Trial:
 
     def recover(self):
         """Whatever happened, the sandbox comes back, with a mark that it may have."""
-        box, found = self.box, self.box.inspect()
+        box = self.box
+
+        def settled():
+            """The daemon hears of a machine's end a moment after it."""
+            facts = box.inspect()
+            return facts if facts["state"] != "running" or is_alive(facts["pid"]) else None
+
+        found = wait_until(settled)
         if found["state"] != "running":
             self.kosa8("start", box)
         disk, memory = marks(box)

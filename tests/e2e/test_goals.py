@@ -185,7 +185,7 @@ class Unplugged(Kosa8):
         assert self.holder.stdout.readline()
 
     def popen(self, *args, env=None, **options):
-        enter = ["nsenter", f"--target={self.holder.pid}", "-Un", "--preserve-credentials"]
+        enter = ["nsenter", f"--target={self.holder.pid}", "-U", "-n", "--preserve-credentials"]
         argv = [*enter, BIN / "kosa8", *map(str, args)]
         return subprocess.Popen(argv, env=self.environment(env), **options)
 
@@ -204,7 +204,7 @@ def test_g8_sovereignty(private_kosa8, repository, internet, tmp_path):
         box.sh("echo done > result")
         kosa8("checkpoint", box, "--seal")
         kosa8("apply", box, "-y")
-        office.do("rm", box)
+        office.do("rm", "-f", box)
         kosa8("evidence", "export", "-o", package)
         kosa8("evidence", "verify", package, "--trust", kosa8.home / "keys/evidence.pub")
         assert (repository / "result").read_text() == "done\n"

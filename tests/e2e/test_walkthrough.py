@@ -6,7 +6,8 @@ from machines import names
 
 pytestmark = pytest.mark.soak
 
-PROBE = "wget -T 5 -q -O /dev/null {} && echo REACHED || echo BLOCKED"
+# Debian's BusyBox has no `wget -T`.
+PROBE = "timeout 30 wget -q -O /dev/null {} && echo REACHED || echo BLOCKED"
 
 
 def test_ten_rounds_of_each_lifecycle_command(kosa8):
