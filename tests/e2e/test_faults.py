@@ -25,7 +25,7 @@ KILLS = int(os.environ.get("KOSA8_TEST_KILLS", 200))
 SEED = int(os.environ.get("KOSA8_TEST_SEED", 1))
 SMALL = ("--image", "busybox", "--memory", "256m", "--cpus", 1)
 PATIENCE = 180
-NEARLY_FULL = 48 << 20  # Filling more than this would outlast most operations.
+NEARLY_FULL = 96 << 20  # Enough to admit any operation, and little enough to fill while it runs
 OPERATIONS = (
     *("create", "exec", "checkpoint", "rewind", "fork", "suspend", "resume", "stop", "start", "rm"),
     *("snapshot_create", "snapshot_restore", "snapshot_export", "snapshot_import"),
@@ -334,7 +334,11 @@ def test_a_full_disk_in_every_operation_loses_nothing_and_leaks_nothing(tmp_path
     with contextlib.closing(Kosa8(home, {"KOSA8_DISK_RESERVE": "0"})) as kosa8:
         trial = Trial(kosa8, tmp_path)
         trial.lap("little room")
-        trial.lap("full disk")
+        # Most operations write only for a moment, which one lap can miss.
+        for _ in range(8):
+            trial.lap("full disk")
+            if trial.failed["full disk"]:
+                break
         trial.finish()
     assert trial.failed["little room"] > 0 and trial.failed["full disk"] > 0
 
