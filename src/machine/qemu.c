@@ -39,10 +39,13 @@ char *qemu_last_words(const Qemu *qemu)
     g_autofree char *complaints = child_capture_text(qemu->errors_fd);
     g_autofree char *console = child_capture_text(qemu->console_fd);
     size_t length = strlen(console);
+    /* A kernel names its fault first, and ends with registers. */
+    const char *fault = strstr(console, "Oops: ");
+    const char *excerpt = fault ? fault : console + length - MIN(length, LAST_WORDS_MAX);
     g_autofree char *ending =
         status < 0 ? g_strdup("") : g_strdup_printf("QEMU ended with status %d. ", status);
-    g_autofree char *words = g_strdup_printf("%s%.*s %s", ending, LAST_WORDS_MAX, complaints,
-                                             console + length - MIN(length, LAST_WORDS_MAX));
+    g_autofree char *words =
+        g_strdup_printf("%s%.*s %.*s", ending, LAST_WORDS_MAX, complaints, LAST_WORDS_MAX, excerpt);
     return text_escape(g_strstrip(g_strdelimit(words, "\r\n", ' ')), -1);
 }
 

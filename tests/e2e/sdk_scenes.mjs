@@ -85,6 +85,7 @@ async function crowd(count, atOnce) {
       const number = next++;
       const options = { image: "busybox", env: { N: `${number}` } };
       const result = await client.withSandbox(options, (box) => box.run("echo $((N * N))"));
+      equal(result.status, 0, result.stderr.toString());
       squares[number] = result.text.trim();
     }
   }

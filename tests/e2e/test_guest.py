@@ -70,3 +70,11 @@ def test_a_busy_guest_survives_its_kernel_patching_itself(new_sandbox):
         echo survived"""
     box = new_sandbox("--image", "busybox")
     assert box.exec("sh", "-ec", script, user="root", timeout=900).stdout == "survived\n"
+
+
+def test_the_log_names_the_fault_that_ended_a_guest(kosa8, new_sandbox):
+    box = new_sandbox("--image", "busybox")
+    crash = "echo '<0>Oops: the first fault' >/dev/kmsg; echo c >/proc/sysrq-trigger"
+    box.sh(crash, user="root", check=False)
+    wait_until(lambda: box.inspect()["state"] == "stopped")
+    assert "Oops: the first fault" in (kosa8.home / "kosa8d.log").read_text()
