@@ -67,7 +67,7 @@ static void add_core(CommandLine *line, const Hypervisor *hypervisor, const Devi
                      bool booting)
 {
     command_line_add(line, "-M",
-                     "microvm,acpi=on,rtc=on,pit=off,pic=off,x-option-roms=off,suppress-vmdesc=on,"
+                     "microvm,acpi=on,rtc=on,pit=off,pic=off,suppress-vmdesc=on,"
                      "dump-guest-core=off,mem-merge=off,memory-backend=ram");
     /* With a thread for each CPU, QEMU 7.2 can run stale code after the guest has changed it. */
     const char *emulator = hypervisor->major_version < 9 ? "tcg,thread=single" : "tcg,thread=multi";
