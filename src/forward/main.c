@@ -38,7 +38,7 @@ static bool confine(const json_t *sink, GError **error)
 static bool forward(const json_t *sink, GError **error)
 {
     size_t size = 0;
-    g_autofree char *batch = file_read("/dev/stdin", MAX_BATCH_SIZE, &size, error);
+    g_autofree char *batch = file_read("/proc/self/fd/0", MAX_BATCH_SIZE, &size, error);
     if (!batch || !offline_check("forward the log", error) || !confine(sink, error))
         return false;
     return g_str_equal(json_get_string(sink, "type"), "syslog")
