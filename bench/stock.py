@@ -27,7 +27,7 @@ class Stock:
             for flag in ("-accel", "-cpu", "-smp", "-m")
             for text in argv[argv.index(flag) :][:2]
         ]
-        self.options += ["-M", "microvm,acpi=on,rtc=on,pit=off,pic=off,x-option-roms=off"]
+        self.options += ["-M", "microvm,acpi=on,rtc=on,pit=off,pic=off"]
         self.options += [
             "-kernel",
             str(SHARE / "vmlinux"),
