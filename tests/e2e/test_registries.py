@@ -6,7 +6,6 @@ import os
 import select
 import socket
 import threading
-import warnings
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
@@ -14,11 +13,8 @@ import pytest
 from harness import Response, files_containing, wait_until
 from harness.images import TYPES, OciImage, Registry, entry, layer, skopeo
 
-with warnings.catch_warnings():
-    warnings.simplefilter("ignore", DeprecationWarning)
-    import crypt
-
 PASSWORD = "open-sesame-4471"
+PASSWORD_BCRYPT = "$2b$04$aaaaaaaaaaaaaaaaaaaaaeVhIE3Xo7wi/Nn8l4hyVssxsFmFwEbFm"
 BASIC = base64.b64encode(f"ada:{PASSWORD}".encode()).decode()
 
 
@@ -32,7 +28,7 @@ def docker_config(folder, **config):
 
 
 def test_pull_and_push_with_a_password_from_dockers_config_or_a_helper(kosa8, tmp_path):
-    (tmp_path / "users").write_text(f"ada:{crypt.crypt(PASSWORD, '$2b$04$' + 'a' * 21 + 'e')}\n")
+    (tmp_path / "users").write_text(f"ada:{PASSWORD_BCRYPT}\n")
     with Registry(
         auth={"htpasswd": {"realm": "test", "path": str(tmp_path / "users")}}
     ) as registry:
