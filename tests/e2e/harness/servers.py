@@ -154,6 +154,8 @@ class HttpServer(TcpServer):
     def serve(self, connection):
         with connection.makefile("rb") as stream:
             while len(words := stream.readline().decode("latin-1").split()) == 3:
+                if not words[2].startswith("HTTP/"):
+                    return  # A TLS handshake's random bytes can make three words too.
                 headers = http.client.parse_headers(stream)
                 if headers.get("Expect", "").lower() == "100-continue":
                     connection.sendall(b"HTTP/1.1 100 Continue\r\n\r\n")
