@@ -261,6 +261,7 @@ def test_networks(docker, kosa8, new_sandbox):
     docker.out("rm -f web")
     with pytest.raises(ConnectionRefusedError):
         socket.create_connection(address.split(":"))
+    kosa8("network", "rm", "-f", "shop")
 
 
 @soak
