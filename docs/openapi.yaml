@@ -1014,6 +1014,54 @@ paths:
       x-class: escalating
       x-action: snapshot.export
       responses: *bytes
+  /v1/snapshots/{name}/push:
+    parameters:
+      - *name
+      - &snapshot_key
+        name: Kosa8-Snapshot-Key
+        in: header
+        required: true
+        schema: {type: string, pattern: "^[0-9a-f]{64}$"}
+    post:
+      summary: Encrypt a snapshot, and send it to a registry
+      x-class: escalating
+      x-action: snapshot.push
+      requestBody: &shipment
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [image]
+              properties:
+                image: {type: string}
+                progress: {type: boolean}
+      responses:
+        default: *error
+        "200":
+          description: Done
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  name: {type: string}
+                  image: {type: string}
+                  manifest: {type: string}
+                  reference: {type: string}
+                  size: {type: integer}
+  /v1/snapshots/{name}/pull:
+    parameters: [*name, *snapshot_key]
+    post:
+      summary: Import a pushed snapshot under this name; the result adds manifest
+      x-class: contained
+      x-action: snapshot.pull
+      requestBody: *shipment
+      responses:
+        default: *error
+        "200":
+          description: Done
+          content: {application/json: {schema: {$ref: "#/components/schemas/Snapshot"}}}
   /v1/images:
     get:
       summary: "List images, a row for each name"

@@ -9,6 +9,7 @@
 #include "cli/network.h"
 #include "cli/print.h"
 #include "cli/report.h"
+#include "cli/shipping.h"
 
 static bool run_create(Invocation *call, GError **error)
 {
@@ -213,6 +214,9 @@ static const Command *const subcommands[] = {
                       "kosa8 snapshot export ready -o ready.kosa8", run_export, .gated = true },
     &(const Command){ "import", "Check an exported snapshot, and add it", "[OPTIONS] FILE|-",
                       "kosa8 snapshot import ready.kosa8", run_import, .reports = true },
+    &snapshot_key_command,
+    &snapshot_push_command,
+    &snapshot_pull_command,
     NULL,
 };
 

@@ -4,3 +4,4 @@
 #include "daemon/request.h"
 
 Handler serve_pull, serve_push, serve_login, serve_load, serve_image_import, serve_save;
+Handler serve_snapshot_push, serve_snapshot_pull;

@@ -197,6 +197,9 @@ const Route api_routes[] = {
     { "DELETE", SNAPSHOT, CLASS_DESTRUCTIVE, "snapshot.remove", snapshot_remove },
     { "POST", SNAPSHOT "/seal", CLASS_CONTAINED, "snapshot.seal", snapshot_seal },
     { "GET", SNAPSHOT "/export", CLASS_ESCALATING, "snapshot.export", .handler = serve_export },
+    { "POST", SNAPSHOT "/push", CLASS_ESCALATING, "snapshot.push", .handler = serve_snapshot_push },
+    { "POST", SNAPSHOT "/pull", CLASS_CONTAINED, "snapshot.pull", .handler = serve_snapshot_pull,
+      .open = OPEN_TO_PEOPLE },
 
     { "GET", "/v1/mcp/tools", CLASS_READ, NULL, mcp_list_tools, .open = OPEN_TO_AGENTS },
     { "GET", "/v1/mcp/changes", CLASS_READ, .handler = serve_mcp_changes, .open = OPEN_TO_AGENTS },

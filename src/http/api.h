@@ -10,6 +10,7 @@
 #define API_VERSION_HEADER "Kosa8-Version"
 #define API_AGENT_HEADER "Kosa8-Agent"
 #define API_REGISTRY_AUTH_HEADER "Kosa8-Registry-Auth"
+#define API_SNAPSHOT_KEY_HEADER "Kosa8-Snapshot-Key"
 #define API_ALLOW_MOUNT_VARIABLE "KOSA8_ALLOW_MOUNT"
 #define API_APPROVAL_HEADER "Kosa8-Approval"
 #define API_APPROVAL_DESCRIBE "describe" /* in place of an ID: say what would be done */

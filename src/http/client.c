@@ -60,6 +60,8 @@ static bool add_credentials(HttpHead *request, const ApiClient *client, GError *
            (!client->agent || http_header_add(request, API_AGENT_HEADER, client->agent, error)) &&
            (!client->registry_auth ||
             http_header_add(request, API_REGISTRY_AUTH_HEADER, client->registry_auth, error)) &&
+           (!client->snapshot_key ||
+            http_header_add(request, API_SNAPSHOT_KEY_HEADER, client->snapshot_key, error)) &&
            (!client->approval ||
             http_header_add(request, API_APPROVAL_HEADER, client->approval, error));
 }

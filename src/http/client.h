@@ -16,6 +16,7 @@ typedef struct {
     const char *agent;         /* without a token: act as the agent of this name, with no grant */
     const char *approval;      /* the ID of one to spend, or NULL */
     const char *registry_auth; /* credentials for a pull or a push, or NULL */
+    const char *snapshot_key;  /* for a snapshot's, in hex; or NULL */
 } ApiClient;
 
 /* Like printf, but the only conversion is %s, which is percent-encoded:

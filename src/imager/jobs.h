@@ -9,6 +9,10 @@ ImagerJob job_flatten;
 ImagerJob job_load;
 /* {image} -> {manifest}, after the image */
 ImagerJob job_pull;
+/* {image} -> {manifest, config, parts}, as image/artifact.h has them */
+ImagerJob job_find_snapshot;
+/* {image, part}, with one of those descriptors -> {}, after the blob */
+ImagerJob job_pull_part;
 /* {image, manifest}, with the config and the layers as inputs -> {} */
 ImagerJob job_push;
 /* {registry} -> {} */

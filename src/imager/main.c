@@ -16,8 +16,10 @@ static const struct {
     ImagerJob *run;
     bool dials;
 } jobs[] = {
-    { "flatten", job_flatten }, { "load", job_load },         { "pull", job_pull, true },
-    { "push", job_push, true }, { "login", job_login, true },
+    { "flatten", job_flatten },           { "load", job_load },
+    { "pull", job_pull, true },           { "push", job_push, true },
+    { "login", job_login, true },         { "find-snapshot", job_find_snapshot, true },
+    { "pull-part", job_pull_part, true },
 };
 
 static json_t *perform(const json_t *request, const char *credentials, int *ret_fd, GError **error)

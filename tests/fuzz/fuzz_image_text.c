@@ -1,5 +1,5 @@
 /* What a registry or an archive says: names, challenges, manifests and configs. */
-#include "image/oci.h"
+#include "image/artifact.h"
 #include "image/reference.h"
 #include "imager/challenge.h"
 
@@ -31,5 +31,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         g_assert_cmpuint(json_array_size(json_object_get(document, "layers")), <=, OCI_LAYERS_MAX);
     if (oci_check_config(document, 0, NULL))
         json_decref(oci_environment(json_object_get(document, "config")));
+    if (artifact_check_manifest(document, NULL))
+        g_assert_false(oci_check_manifest(document, NULL));
+    if (artifact_check_parts(json_object_get(document, "layers"), NULL))
+        g_assert_cmpuint(json_array_size(json_object_get(document, "layers")), <=,
+                         ARTIFACT_PARTS_MAX);
+    if (artifact_check_config(document, NULL))
+        g_assert_cmpuint(strlen(json_get_string(document, "check")), ==, 64);
     return 0;
 }

@@ -62,8 +62,8 @@ static bool take_lines(void *context, const void *bytes, size_t size, GError **e
     return true;
 }
 
-json_t *transfer_image(const char *verb, const char *image, const char *platform, bool quiet,
-                       GError **error)
+static json_t *transfer(const char *path, const char *image, const char *platform, Secret *key,
+                        bool quiet, GError **error)
 {
     g_autoptr(Reference) reference = reference_parse(image, error);
     g_autoptr(Secret) credentials = NULL;
@@ -71,11 +71,11 @@ json_t *transfer_image(const char *verb, const char *image, const char *platform
     if (!reference || !args_set_text(args, "platform", platform, error) ||
         !credentials_find(reference->registry, &credentials, error))
         return NULL;
-    g_autofree char *path = client_path("/v1/images/%s", verb);
     ApiClient client;
     if (!client_prepare(&client, "POST", path, args, error))
         return NULL;
     client.registry_auth = credentials ? secret_bytes(credentials) : NULL;
+    client.snapshot_key = key ? secret_bytes(key) : NULL;
 
     g_autoptr(GString) unread = g_string_new(NULL);
     Watch watch = { unread, .quiet = quiet };
@@ -85,4 +85,17 @@ json_t *transfer_image(const char *verb, const char *image, const char *platform
     if (whole && !result)
         fail(error, "daemon.lost", "the daemon did not finish its answer");
     return whole ? g_steal_pointer(&result) : NULL;
+}
+
+json_t *transfer_image(const char *verb, const char *image, const char *platform, bool quiet,
+                       GError **error)
+{
+    g_autofree char *path = client_path("/v1/images/%s", verb);
+    return transfer(path, image, platform, NULL, quiet, error);
+}
+
+json_t *transfer_snapshot(const char *path, const char *image, Secret *key, bool quiet,
+                          GError **error)
+{
+    return transfer(path, image, NULL, key, quiet, error);
 }

@@ -5,6 +5,8 @@
 #include "govern/approval/advance.h"
 #include "sandbox/mounts/volumes.h"
 
+#define EXPORT_SENTENCE "Copy the snapshot %s, with all its memory and files, out of kosa8."
+
 /* The route's own effect, with the name in its path as the value. */
 #define ADD_OWN_EFFECT(step, class, ...)                                                           \
     step_add_effect(step, class, (step)->route->action, one_value((step)->request->name),          \
@@ -147,6 +149,17 @@ static void describe_push(Step *step)
     step_bind(step, "image", image, identify_image);
 }
 
+/* Whoever pushes holds the key, so a push is an export too. */
+static void describe_snapshot_push(Step *step)
+{
+    const char *name = step->request->name, *image = json_get_string(step->request->args, "image");
+    step_add_effect(step, CLASS_ESCALATING, "snapshot.export", one_value(name), EXPORT_SENTENCE,
+                    name);
+    step_add_effect(step, CLASS_ESCALATING, "snapshot.push", one_value(image),
+                    "Upload it as %s, encrypted with a key of the requester's choice.",
+                    image ? image : "?");
+}
+
 /* Each has a function, or else a sentence in which %s is the name in the path. */
 static const struct {
     const char *action;
@@ -167,8 +180,8 @@ static const struct {
     { "secret.set", describe_secret },
     { "network.connect", describe_connection },
     { "snapshot.remove", describe_snapshot_remove },
-    { "snapshot.export", NULL,
-      "Copy the snapshot %s, with all its memory and files, out of kosa8." },
+    { "snapshot.export", NULL, EXPORT_SENTENCE },
+    { "snapshot.push", describe_snapshot_push },
     { "image.push", describe_push },
     { "volume.remove", NULL, "Remove the volume %s, with all its files." },
     { "image.remove", NULL, "Remove the image %s." },

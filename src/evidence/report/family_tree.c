@@ -68,7 +68,7 @@ static void note_result(Family *family, const AuditEntry *entry, const json_t *d
         g_autofree char *origin = g_strconcat("saved ", by, NULL);
         add_node(family, find_node(family, sandboxes, target), family->snapshots,
                  json_get_string(detail, "name"), origin);
-    } else if (entry_is(entry, "snapshot.import")) {
+    } else if (entry_is(entry, "snapshot.import") || entry_is(entry, "snapshot.pull")) {
         g_autofree char *origin = g_strconcat("imported ", by, NULL);
         add_node(family, NULL, family->snapshots, target, origin);
     } else if (entry_is(entry, "sandbox.checkpoint")) {

@@ -36,6 +36,8 @@ static const struct {
     { "secret.set", "Lend it a secret" },
     { "snapshot.create", "Save a snapshot" },
     { "snapshot.export", "Export a snapshot" },
+    { "snapshot.pull", "Fetch a snapshot from a registry" },
+    { "snapshot.push", "Send a snapshot to a registry" },
     { "snapshot.remove", "Remove a snapshot" },
     { "workspace.apply", "Apply its changes to the host" },
     { "workspace.load", "Copy the workspace in" },

@@ -7,7 +7,6 @@
 
 #define HEADER "KOSA8ENC\0\0\0\1"
 #define HEADER_SIZE (sizeof HEADER - 1)
-#define STORED_BLOCK_SIZE (VAULT_BLOCK_SIZE + CIPHER_TAG_SIZE)
 
 static CipherInput input_for(Secret *key, uint64_t number, bool last)
 {
@@ -18,12 +17,24 @@ static CipherInput input_for(Secret *key, uint64_t number, bool last)
     return input;
 }
 
+bool blocks_encrypt(Secret *key, uint64_t number, uint8_t block[static VAULT_STORED_BLOCK_SIZE],
+                    size_t size, GError **error)
+{
+    CipherInput input = input_for(key, number, size < VAULT_BLOCK_SIZE);
+    return cipher_encrypt(&input, reader_of(block, size), block, error);
+}
+
+bool blocks_decrypt(Secret *key, uint64_t number, uint8_t *block, size_t size)
+{
+    CipherInput input = input_for(key, number, size < VAULT_STORED_BLOCK_SIZE);
+    return cipher_decrypt(&input, reader_of(block, size), block);
+}
+
 bool blocks_append(int fd, Secret *key, uint64_t number,
                    uint8_t block[static VAULT_BLOCK_SIZE + CIPHER_TAG_SIZE], size_t size,
                    GError **error)
 {
-    CipherInput input = input_for(key, number, size < VAULT_BLOCK_SIZE);
-    if (!cipher_encrypt(&input, reader_of(block, size), block, error))
+    if (!blocks_encrypt(key, number, block, size, error))
         return false;
     return ((number > 0 || fd_write_all(fd, HEADER, HEADER_SIZE, DEADLINE_NEVER)) &&
             fd_write_all(fd, block, size + CIPHER_TAG_SIZE, DEADLINE_NEVER)) ||
@@ -42,19 +53,18 @@ bool blocks_read(int fd, const char *path, Secret *key, BlockSink *sink, void *c
     struct stat status;
     if (fstat(fd, &status) < 0)
         return fail_errno(error, "cannot read %s", path);
-    g_autofree uint8_t *block = g_malloc(STORED_BLOCK_SIZE);
+    g_autofree uint8_t *block = g_malloc(VAULT_STORED_BLOCK_SIZE);
     if (!fd_read_all(fd, block, HEADER_SIZE, DEADLINE_NEVER) ||
         memcmp(block, HEADER, HEADER_SIZE) != 0)
         return fail_changed(path, error);
 
     uint64_t left = (uint64_t)status.st_size - HEADER_SIZE;
     for (uint64_t number = 0;; number++) {
-        size_t size = MIN(left, STORED_BLOCK_SIZE);
-        bool last = size < STORED_BLOCK_SIZE;
+        size_t size = MIN(left, VAULT_STORED_BLOCK_SIZE);
+        bool last = size < VAULT_STORED_BLOCK_SIZE;
         if (!fd_read_all(fd, block, size, DEADLINE_NEVER))
             return fail_errno(error, "cannot read %s", path);
-        CipherInput input = input_for(key, number, last);
-        if (!cipher_decrypt(&input, reader_of(block, size), block))
+        if (!blocks_decrypt(key, number, block, size))
             return fail_changed(path, error);
         if (sink && !sink(context, block, size - CIPHER_TAG_SIZE, error))
             return false;
@@ -67,5 +77,5 @@ bool blocks_read(int fd, const char *path, Secret *key, BlockSink *sink, void *c
 uint64_t blocks_content_size(uint64_t file_size)
 {
     uint64_t stored = file_size - MIN(file_size, HEADER_SIZE);
-    return stored - MIN(stored, (stored / STORED_BLOCK_SIZE + 1) * CIPHER_TAG_SIZE);
+    return stored - MIN(stored, (stored / VAULT_STORED_BLOCK_SIZE + 1) * CIPHER_TAG_SIZE);
 }

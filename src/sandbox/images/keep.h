@@ -2,6 +2,7 @@
 #pragma once
 
 #include "image/compose.h"
+#include "image/reference.h"
 #include "sandbox/core/state.h"
 #include "sandbox/images/operations.h"
 
@@ -10,6 +11,9 @@ extern const Field image_step_fields[];
 
 /* *ret is the short form of the argument "tag", or NULL if there is none. */
 MUST_USE bool image_read_tag(const json_t *args, char **ret, GError **error);
+/* Checks `args`, and gives the argument "image" if the policy permits its registry. */
+Reference *image_read_reference(Engine *engine, const json_t *args, const Field *fields,
+                                GError **error);
 /* As an OCI image, whatever kind it is. */
 Image *image_find_oci(Engine *engine, const char *name, GError **error);
 /* With its squashfs. */

@@ -20,8 +20,8 @@ static bool check_permitted(Engine *engine, const char *registry, const char *re
                 registry, repository ? "/" : "", repository ? repository : "");
 }
 
-static Reference *read_reference(Engine *engine, const json_t *args, const Field *fields,
-                                 GError **error)
+Reference *image_read_reference(Engine *engine, const json_t *args, const Field *fields,
+                                GError **error)
 {
     g_autoptr(Reference) reference = json_check_fields(args, fields, error)
                                          ? reference_parse(json_get_string(args, "image"), error)
@@ -64,7 +64,7 @@ json_t *image_pull(Engine *engine, const Work *work, const json_t *args, const c
                                     { 0 } };
     static const char *const platforms[] = { "",           "linux",        "amd64",
                                              OCI_PLATFORM, "linux/x86_64", NULL };
-    g_autoptr(Reference) reference = read_reference(engine, args, fields, error);
+    g_autoptr(Reference) reference = image_read_reference(engine, args, fields, error);
     const char *platform = json_get_string(args, "platform");
     if (!reference)
         return NULL;
@@ -96,7 +96,7 @@ json_t *image_push(Engine *engine, const Work *work, const json_t *args, const c
     static const Field fields[] = { { "image", FIELD_STRING, true },
                                     { "progress", FIELD_BOOLEAN },
                                     { 0 } };
-    g_autoptr(Reference) reference = read_reference(engine, args, fields, error);
+    g_autoptr(Reference) reference = image_read_reference(engine, args, fields, error);
     g_autofree char *name =
         reference ? reference_read_tag(json_get_string(args, "image"), error) : NULL;
     g_autoptr(Image) image = name ? image_find_oci(engine, name, error) : NULL;
