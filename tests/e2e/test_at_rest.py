@@ -1,5 +1,6 @@
 """Encrypted checkpoints and snapshots, and `rm --wipe`."""
 
+import contextlib
 import hashlib
 import os
 import secrets
@@ -33,7 +34,8 @@ def witnesses(paths, folder):
     """Hard links, which show what becomes of each file's blocks."""
     folder.mkdir()
     for number, path in enumerate(paths):
-        os.link(path, folder / str(number))
+        with contextlib.suppress(FileNotFoundError):  # Collected since it was found.
+            os.link(path, folder / str(number))
     return {link: link.read_bytes() for link in folder.iterdir()}
 
 

@@ -1,12 +1,11 @@
 """Checkpoint and rewind."""
 
-import os
 import subprocess
 import time
 from pathlib import Path
 
 import pytest
-from harness import BIN, wait_until
+from harness import BIN, open_files, wait_until
 from machines import (
     assert_clock_is_right,
     flip_a_byte,
@@ -225,7 +224,7 @@ def test_a_large_checkpoint_is_not_held_twice(kosa8, new_sandbox):
     box = new_sandbox("--image", "busybox")
     box.sh("cd && dd if=/dev/zero of=big bs=1M count=80 && echo end >> big && sync")
     kosa8("checkpoint", box)
-    held = [os.readlink(fd) for fd in Path(f"/proc/{box.inspect()['pid']}/fd").iterdir()]
+    held = open_files(box.inspect()["pid"])
     assert not [path for path in held if path.endswith(".qcow2 (deleted)")]
     script = "echo 3 > /proc/sys/vm/drop_caches; tail -c 4 /home/agent/big"
     assert box.sh(script, user="root").stdout == "end\n"

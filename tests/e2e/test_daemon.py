@@ -12,7 +12,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import BIN, ROOT, Kosa8, files_containing, wait_until
+from harness import BIN, ROOT, Kosa8, files_containing, open_files, wait_until
 
 
 def connect(kosa8):
@@ -112,7 +112,7 @@ def test_keeps_nothing_of_the_command_that_started_it(empty_kosa8, tmp_path):
     assert "KOSA8_ACCEL" in names
     assert not set(env) & set(names)
     assert (process / "cwd").readlink() == Path("/")
-    assert tmp_path / "held" not in [fd.resolve() for fd in (process / "fd").iterdir()]
+    assert str(tmp_path / "held") not in open_files(pid)
     assert os.getsid(pid) != os.getsid(0)
     assert resource.prlimit(pid, resource.RLIMIT_CORE) == (0, 0)
     soft, hard = resource.prlimit(pid, resource.RLIMIT_NOFILE)

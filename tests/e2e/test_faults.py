@@ -15,10 +15,9 @@ import signal
 import subprocess
 import time
 from collections import Counter
-from pathlib import Path
 
 import pytest
-from harness import Kosa8, Sandbox, outside, wait_until
+from harness import Kosa8, Sandbox, open_files, outside, wait_until
 from machines import is_alive, layers, machine_files, names
 
 KILLS = int(os.environ.get("KOSA8_TEST_KILLS", 200))
@@ -54,10 +53,7 @@ def marks(box):
 
 
 def holdings(kosa8):
-    descriptors = []
-    for link in Path(f"/proc/{kosa8.daemon_pid()}/fd").iterdir():
-        with contextlib.suppress(FileNotFoundError):
-            descriptors.append(re.sub(r"\[\d+\]", "", os.readlink(link)))
+    descriptors = [re.sub(r"\[\d+\]", "", path) for path in open_files(kosa8.daemon_pid())]
     files = machine_files(kosa8) | layers(kosa8)
     return Counter([*kosa8.processes().values(), *descriptors, *map(str, files)])
 

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import Kosa8, Sandbox, wait_until
+from harness import Kosa8, Sandbox, open_files, wait_until
 
 pytestmark = pytest.mark.skipif(
     os.environ.get("KOSA8_ACCEL") != "kvm", reason="`make test-kvm` runs these"
@@ -46,8 +46,7 @@ def secret(box):
 
 
 def holds_kvm_cpus(box):
-    links = [os.readlink(fd) for fd in Path(f"/proc/{box.inspect()['pid']}/fd").iterdir()]
-    return "anon_inode:kvm-vcpu:1" in links
+    return "anon_inode:kvm-vcpu:1" in open_files(box.inspect()["pid"])
 
 
 def threads_status(box):

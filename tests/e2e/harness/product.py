@@ -32,15 +32,28 @@ def wait_until(condition, timeout=30, what=None):
 
 
 def files_containing(folder, text):
-    found = subprocess.run(
-        ["grep", "-rlaF", "--null-data", "--devices=skip", "-f", "-", folder],
-        input=text,
-        text=True,
-        capture_output=True,
-        check=False,
-    )
+    """A daemon may move or collect a file during the search, which is then made again."""
+    for _ in range(10):
+        found = subprocess.run(
+            ["grep", "-rlaF", "--null-data", "--devices=skip", "-f", "-", folder],
+            input=text,
+            text=True,
+            capture_output=True,
+            check=False,
+        )
+        if "No such file" not in found.stderr:
+            break
     assert found.returncode < 2, found.stderr
     return found.stdout.splitlines()
+
+
+def open_files(pid):
+    """What a process has open, but for what it closes meanwhile."""
+    paths = []
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            paths.append(os.readlink(link))
+    return paths
 
 
 @dataclass
