@@ -57,7 +57,7 @@ fs = import('fs')
 built = [archive]
 programs = {'cli': 'kosa8', 'daemon': 'kosa8d', 'net': 'kosa8-net', 'broker': 'kosa8-broker',
             'hook': 'kosa8-hook', 'imager': 'kosa8-image', 'forward': 'kosa8-forward',
-            'switch': 'kosa8-switch'}
+            'switch': 'kosa8-switch', 'tls': 'kosa8-tls'}
 foreach folder, name : programs
   if fs.exists('src' / folder / 'main.c')
     built += executable(name, 'src' / folder / 'main.c', dependencies: kosa8, install: true)

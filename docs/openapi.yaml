@@ -57,6 +57,15 @@ paths:
                   spares_wanted: {type: integer}
                   allow_mount: {type: [string, "null"]}
                   offline: {type: boolean}
+  /v1/metrics:
+    get:
+      summary: "Counts, in Prometheus's text format"
+      x-class: read
+      responses:
+        default: *error
+        "200":
+          description: Done
+          content: {text/plain: {schema: {type: string}}}
   /v1/system/df:
     get:
       summary: "Disk use, by kind"
@@ -1414,7 +1423,7 @@ paths:
                   forbidden_sandboxes: {type: array, items: {type: object}}
   /v1/tokens:
     get:
-      summary: "List agents' tokens"
+      summary: "List tokens"
       x-class: read
       responses:
         default: *error
@@ -1440,6 +1449,7 @@ paths:
               required: [name]
               properties:
                 name: {type: string}
+                role: {enum: [agent, remote, metrics]}
                 ttl_ms: {type: integer}
                 grant: {$ref: "#/components/schemas/Grant"}
       responses:
@@ -1450,7 +1460,7 @@ paths:
   /v1/tokens/{name}:
     parameters: [*name]
     delete:
-      summary: "Revoke tokens, by ID or agent's name"
+      summary: "Revoke tokens, by ID or name"
       x-class: contained
       x-action: token.revoke
       responses:
@@ -2016,6 +2026,7 @@ components:
       properties:
         id: {type: string}
         name: {type: string}
+        role: {enum: [agent, remote, metrics]}
         person: {type: [string, "null"]}
         created: {type: string, format: date-time}
         expires: {type: string, format: date-time}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 # From the top. A folder includes none on a higher row, and no program includes another.
 ROWS = [
-    {"cli", "daemon", "net", "broker", "guest", "hook", "imager", "forward", "switch"},
+    {"cli", "daemon", "net", "broker", "guest", "hook", "imager", "forward", "switch", "tls"},
     {"docker", "mcp"},
     {"sandbox", "evidence"},
     {"machine", "image", "audit", "govern", "rules"},

@@ -7,7 +7,7 @@ update() {
     [ ! "$1" -nt "$2" ] || place "$1" "$2"
 }
 
-for name in kosa8 kosa8d kosa8-net kosa8-broker kosa8-hook kosa8-image kosa8-forward kosa8-switch; do
+for name in kosa8 kosa8d kosa8-{net,broker,hook,image,forward,switch,tls}; do
     update "build/obj/$name" "build/bin/$name"
 done
 update build/obj/kosa8-guestd build/share/kosa8/kosa8-guestd

@@ -12,6 +12,7 @@
 #include "cli/launch.h"
 #include "cli/print.h"
 #include "http/shared_socket.h"
+#include "http/tls_socket.h"
 
 #define QUIET_STOP_MS 3000
 #define STOP_TIMEOUT_MS 600000
@@ -68,8 +69,33 @@ static bool check_own_daemon(GError **error)
                 " and KOSA8_TOKEN.");
 }
 
-/* The daemon that is about to be started inherits the variable. */
-static bool ask_to_listen(const char *address, GError **error)
+typedef struct {
+    const char *const *addresses;
+    const char *certificate, *key;
+} Listeners;
+
+static bool check_listeners(Invocation *call, const Listeners *wanted, GError **error)
+{
+    unsigned over_tls = 0, count = 0;
+    for (; wanted->addresses[count]; count++)
+        over_tls += tls_socket_is_address(wanted->addresses[count]);
+    if (over_tls > 1 || count - over_tls > 1)
+        return command_misused(call, error, "--listen takes one address of each kind");
+    if (over_tls && !(wanted->certificate && wanted->key))
+        return command_misused(call, error, "--listen on a port needs --tls-cert and --tls-key");
+    return over_tls || !(wanted->certificate || wanted->key) ||
+           command_misused(call, error, "--tls-cert and --tls-key go with --listen tls://IP:PORT");
+}
+
+static void set_path(const char *variable, const char *path)
+{
+    g_autofree char *absolute = path ? g_canonicalize_filename(path, NULL) : NULL;
+    if (absolute)
+        g_setenv(variable, absolute, TRUE);
+}
+
+/* The daemon that is about to be started inherits the variables. */
+static bool ask_to_listen(const Listeners *wanted, GError **error)
 {
     auto_fd connection = -1;
     if (!check_own_daemon(error) || !look_for_daemon(&connection, NULL, error))
@@ -78,23 +104,32 @@ static bool ask_to_listen(const char *address, GError **error)
         return fail(error, "daemon.exists",
                     "the daemon is running already, so --listen would do nothing\n"
                     "Run `kosa8 daemon stop` first.");
-    return g_setenv(SHARED_LISTEN_VARIABLE, address, TRUE);
+    for (const char *const *address = wanted->addresses; *address; address++)
+        g_setenv(tls_socket_is_address(*address) ? TLS_LISTEN_VARIABLE : SHARED_LISTEN_VARIABLE,
+                 *address, TRUE);
+    set_path(TLS_CERTIFICATE_VARIABLE, wanted->certificate);
+    set_path(TLS_PRIVATE_VARIABLE, wanted->key);
+    return true;
 }
 
 static bool run_start(Invocation *call, GError **error)
 {
-    const char *address = NULL;
+    Listeners listeners = { 0 };
     const char *const *folders;
     const Option options[] = {
         { "allow-mount", 0, OPTION_LIST, &folders, "DIR[:rw]",
           "Let sandboxes mount what is in DIR; read-only without :rw" },
-        { "listen", 0, OPTION_TEXT, &address, "unix://PATH",
-          "Also serve the policy's people there, as a shared server" },
+        { "listen", 0, OPTION_LIST, &listeners.addresses, "ADDRESS",
+          "Also serve tokens at tls://IP:PORT, or the policy's people at unix://PATH" },
+        { "tls-cert", 0, OPTION_TEXT, &listeners.certificate, "FILE",
+          "The listener's certificate chain, as PEM" },
+        { "tls-key", 0, OPTION_TEXT, &listeners.key, "FILE", "Its private key, as PEM" },
         { 0 },
     };
-    return command_parse(call, options, 0, 0, error) &&
-           (!address || ask_to_listen(address, error)) &&
-           (!folders[0] || volume_allow_mounts(folders, error)) && show_status(call, true, error);
+    return command_parse(call, options, 0, 0, error) && check_listeners(call, &listeners, error) &&
+           (!listeners.addresses[0] || ask_to_listen(&listeners, error)) &&
+           (!folders[0] || (check_own_daemon(error) && volume_allow_mounts(folders, error))) &&
+           show_status(call, true, error);
 }
 
 static bool run_status(Invocation *call, GError **error)

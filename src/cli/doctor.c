@@ -210,7 +210,8 @@ static void check_daemon(json_t *checks)
 static json_t *run_checks(void)
 {
     static const char *const programs[] = { "kosa8d",      "kosa8-net",    "kosa8-broker",
-                                            "kosa8-image", "kosa8-switch", NULL };
+                                            "kosa8-image", "kosa8-switch", "kosa8-tls",
+                                            NULL };
     static const char *const assets[] = { "vmlinux", "initramfs.cpio", "images/base.squashfs",
                                           "images/busybox.squashfs", NULL };
     json_t *checks = json_array();

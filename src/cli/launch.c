@@ -8,6 +8,7 @@
 #include "base/paths.h"
 #include "http/api.h"
 #include "http/shared_socket.h"
+#include "http/tls_socket.h"
 
 /* Longer than a new daemon waits for an old one to finish suspending its sandboxes. */
 #define START_TIMEOUT_MS 330000
@@ -21,8 +22,10 @@ const char *launch_shared_address(void)
 
 int launch_find_daemon(pid_t *ret_pid, GError **error)
 {
-    if (launch_shared_address())
-        return shared_socket_connect(launch_shared_address(), error);
+    const char *address = launch_shared_address();
+    if (address)
+        return tls_socket_is_address(address) ? tls_socket_connect(address, error)
+                                              : shared_socket_connect(address, error);
     g_autofree char *home = paths_home();
     auto_fd fd = api_connect(home);
     struct ucred peer;

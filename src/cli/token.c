@@ -1,4 +1,4 @@
-/* token.c - makes, lists and revokes agents' tokens. */
+/* token.c - makes, lists and revokes tokens. */
 #include <stdlib.h>
 
 #include "base/text.h"
@@ -101,7 +101,10 @@ static bool run_new(Invocation *call, GError **error)
 {
     GrantOptions o = { 0 };
     int64_t life_ms = TOKEN_DEFAULT_LIFE_MS;
+    const char *role = NULL;
     const Option options[] = {
+        { "role", 0, OPTION_TEXT, &role, "ROLE",
+          "agent (default); remote, for a person elsewhere; or metrics" },
         { "ttl", 0, OPTION_DURATION, &life_ms, "TIME", "How long it lasts (default 24h)" },
         { "scope", 0, OPTION_LIST, &o.actions, "ACTION",
           "Besides reads, only these, such as sandbox.exec or 'files.*'" },
@@ -124,15 +127,17 @@ static bool run_new(Invocation *call, GError **error)
         return false;
     g_autoptr(json_t) args =
         json_pack("{ss sI so}", "name", name, "ttl_ms", (json_int_t)life_ms, "grant", grant);
+    if (role && !args_set_text(args, "role", role, error))
+        return false;
     g_autoptr(json_t) token = client_call("POST", "/v1/tokens", args, error);
     if (token && !call->json)
-        print_notice("give this to the agent as KOSA8_TOKEN; it is not shown again");
+        print_notice("give this to %s as KOSA8_TOKEN; it is not shown again", name);
     return report_result(call, token, "token");
 }
 
 static Table *new_table(void)
 {
-    return table_new("ID", "AGENT", "PERSON", "CREATED", "EXPIRES", "GRANT", NULL);
+    return table_new("ID", "NAME", "ROLE", "PERSON", "CREATED", "EXPIRES", "GRANT", NULL);
 }
 
 static char *summarize(json_t *grant)
@@ -159,6 +164,7 @@ static void add_row(Table *table, const json_t *token)
     g_autofree char *grant = summarize(json_object_get(token, "grant"));
     table_add(table, json_get_string(token, "id"));
     table_add(table, json_get_string(token, "name"));
+    table_add(table, json_get_string(token, "role"));
     table_add(table, json_get_string(token, "person"));
     table_add_time(table, json_get_string(token, "created"));
     if (json_get_bool(token, "expired"))
@@ -188,18 +194,18 @@ static bool run_revoke(Invocation *call, GError **error)
 }
 
 static const Command *const subcommands[] = {
-    &(const Command){ "new", "Make a token for an agent, and print it", "[OPTIONS] [AGENT]",
+    &(const Command){ "new", "Make a token, and print it", "[OPTIONS] [NAME]",
                       "kosa8 token new builder --ttl 8h --egress-allow @npm --path .", run_new,
                       .reports = true },
     &(const Command){ "ls", "List tokens", "[OPTIONS]", "kosa8 token ls", run_ls, .reports = true },
-    &(const Command){ "revoke", "End a token, or all of an agent's, and what they are doing",
-                      "[OPTIONS] ID|AGENT...", "kosa8 token revoke builder", run_revoke,
+    &(const Command){ "revoke", "End a token, or all of that name, and what they are doing",
+                      "[OPTIONS] ID|NAME...", "kosa8 token revoke builder", run_revoke,
                       .reports = true },
     NULL,
 };
 
 const Command token_command = {
     .name = "token",
-    .summary = "Give agents an identity of their own",
+    .summary = "Give agents and remote callers an identity of their own",
     .subcommands = subcommands,
 };

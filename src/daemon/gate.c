@@ -72,8 +72,9 @@ bool gate_admit(const Gate *gate, const Caller *caller, GError **error)
 /* Whose it is, so that each caller can be shown its own part of the log. */
 static json_t *refs_of(const Caller *caller)
 {
-    return json_pack("{s:s*, s:s*}", "owner", *caller->owner ? caller->owner : NULL, "token",
-                     *caller->token ? caller->token : NULL);
+    return json_pack("{s:s*, s:s*, s:s*}", "owner", *caller->owner ? caller->owner : NULL, "token",
+                     *caller->token ? caller->token : NULL, "address",
+                     *caller->address ? caller->address : NULL);
 }
 
 /* Anyone on a shared server can be refused at will, and must not fill the disk that way. */

@@ -10,6 +10,7 @@
 #include "daemon/journal.h"
 #include "daemon/mcp.h"
 #include "daemon/process.h"
+#include "daemon/remote.h"
 #include "daemon/server.h"
 #include "docker/docker.h"
 #include "http/api.h"
@@ -26,7 +27,7 @@ typedef struct {
     bool background; /* started by the CLI, which reads our standard error until it closes */
     Home home;
     Service service;
-    int signals, listener, docker_listener;
+    int signals, listener, docker_listener, tls_listener;
     const char *shared_address; /* or NULL */
     int shared_listener;
 } Daemon;
@@ -67,7 +68,7 @@ static bool start(Daemon *daemon, char **argv, GError **error)
     if (!daemon->service.gate.approvals || !mcp_start(&daemon->service, error))
         return false;
 
-    if (!listen_for_others(daemon, error))
+    if (!remote_listen(&daemon->tls_listener, error) || !listen_for_others(daemon, error))
         return false;
     presence_watch(daemon->service.engine);
     daemon->docker_listener = api_listen(home, DOCKER_SOCKET_NAME);
@@ -99,6 +100,7 @@ static bool serve_until_stopped(Daemon *daemon, Server *server)
         LISTENER,
         SHARED,
         DOCKER,
+        TLS,
         COUNT
     };
     struct pollfd watched[COUNT] = {
@@ -107,6 +109,7 @@ static bool serve_until_stopped(Daemon *daemon, Server *server)
         [LISTENER] = { daemon->listener, POLLIN },
         [SHARED] = { daemon->shared_listener, POLLIN },
         [DOCKER] = { daemon->docker_listener, POLLIN },
+        [TLS] = { daemon->tls_listener, POLLIN },
     };
     for (;;) {
         if (poll(watched, COUNT, -1) <= 0)
@@ -121,6 +124,8 @@ static bool serve_until_stopped(Daemon *daemon, Server *server)
             server_accept(server, daemon->shared_listener, FACE_NATIVE);
         if (watched[DOCKER].revents)
             server_accept(server, daemon->docker_listener, FACE_DOCKER);
+        if (watched[TLS].revents)
+            server_accept(server, daemon->tls_listener, FACE_TLS);
     }
 }
 
@@ -130,6 +135,7 @@ static void stop(Daemon *daemon, Server *server)
     home_remove(&daemon->home, DOCKER_SOCKET_NAME);
     fd_close(&daemon->listener);
     fd_close(&daemon->docker_listener);
+    fd_close(&daemon->tls_listener);
     if (daemon->shared_address)
         shared_socket_remove(daemon->shared_address);
     fd_close(&daemon->shared_listener);

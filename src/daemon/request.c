@@ -36,10 +36,16 @@ void request_answer_error(Request *request, const GError *failure)
     answer_json(request, (unsigned)error_http_status(failure), body, NULL);
 }
 
+bool request_answer_typed(Request *request, const char *type, const void *bytes, size_t size,
+                          GError **error)
+{
+    g_autoptr(HttpHead) head = begin_answer(request, 200, type, false, error);
+    return head && http_write_message(request->connection, head, bytes, size, error);
+}
+
 bool request_answer_bytes(Request *request, const void *bytes, size_t size, GError **error)
 {
-    g_autoptr(HttpHead) head = begin_answer(request, 200, "application/octet-stream", false, error);
-    return head && http_write_message(request->connection, head, bytes, size, error);
+    return request_answer_typed(request, "application/octet-stream", bytes, size, error);
 }
 
 bool request_answer_stream(Request *request, GError **error)

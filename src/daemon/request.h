@@ -32,6 +32,9 @@ typedef json_t *Handler(Request *request, GError **error);
 /* Answers 200 with these bytes. */
 MUST_USE bool request_answer_bytes(Request *request, const void *bytes, size_t size,
                                    GError **error);
+/* The same, with that Content-Type. */
+MUST_USE bool request_answer_typed(Request *request, const char *type, const void *bytes,
+                                   size_t size, GError **error);
 /* Answers 200 with a chunked body, for http_write_body(). It is ended if the handler succeeds, and
  * visibly cut if it fails. */
 MUST_USE bool request_answer_stream(Request *request, GError **error);

@@ -8,6 +8,7 @@
 #include "daemon/handlers.h"
 #include "daemon/images.h"
 #include "daemon/mcp.h"
+#include "daemon/metrics.h"
 #include "daemon/route.h"
 #include "daemon/secrets.h"
 #include "mcp/gateway/gateway.h"
@@ -38,6 +39,7 @@
 const Route api_routes[] = {
     { "GET", "/v1/status", CLASS_READ, NULL, engine_status, .any_version = true,
       .open = OPEN_TO_AGENTS },
+    { "GET", "/v1/metrics", CLASS_READ, .handler = serve_metrics },
     { "GET", "/v1/system/df", CLASS_READ, NULL, engine_disk_usage },
     { "POST", "/v1/system/prune", CLASS_DESTRUCTIVE, "system.prune", engine_prune },
     { "PUT", "/v1/system/spares", CLASS_CONTAINED, "system.spares", engine_set_spares },

@@ -3,6 +3,8 @@
 #include <sys/socket.h>
 
 #include "daemon/access/presence.h"
+#include "daemon/detail.h"
+#include "daemon/metrics.h"
 #include "docker/docker.h"
 #include "http/api.h"
 
@@ -57,14 +59,26 @@ static json_t *read_args(const Route *route, Request *request, const char *query
     return g_steal_pointer(&args);
 }
 
-static json_t *perform(const Service *service, const Caller *peer, Request *request, GError **error)
+static json_t *pass_gate(const Gate *gate, const Route *route, Request *request, GError **error)
 {
-    g_autoptr(Presence) presence = presence_enter(request, peer, error);
+    int64_t began = g_get_monotonic_time();
+    json_t *result = gate_permit(gate, route, request, error)
+                         ? gate_perform(gate, request->caller, route, request, error)
+                         : NULL;
+    metrics_count_request(route, detail_status(result, *error), g_get_monotonic_time() - began);
+    return result;
+}
+
+static json_t *perform(const Service *service, Visitor *visitor, Request *request, GError **error)
+{
+    g_autoptr(Presence) presence = presence_enter(request, &visitor->peer, error);
     if (!presence) {
-        if (error_is(*error, "daemon.denied") || error_is(*error, "token.denied"))
-            gate_note_stranger(&service->gate, peer, *error);
+        metrics_count(COUNT_UNIDENTIFIED);
+        if (error_http_status(*error) == 403)
+            gate_note_stranger(&service->gate, &visitor->peer, *error);
         return NULL;
     }
+    g_atomic_int_set(&visitor->known, true);
     const char *target = request->head->target;
     g_autofree char *path = g_strndup(target, strcspn(target, "?"));
     const char *query = strchr(target, '?') ? strchr(target, '?') + 1 : "";
@@ -84,16 +98,14 @@ static json_t *perform(const Service *service, const Caller *peer, Request *requ
     request->name = name;
     request->item = item;
     request->args = args;
-    json_t *result = gate_permit(&service->gate, route, request, error)
-                         ? gate_perform(&service->gate, request->caller, route, request, error)
-                         : NULL;
+    json_t *result = pass_gate(&service->gate, route, request, error);
     request->name = request->item = NULL;
     request->args = NULL;
     return result;
 }
 
 /* Whether the connection can take another. */
-static bool serve_request(const Service *service, const Caller *caller, HttpConnection *connection,
+static bool serve_request(const Service *service, Visitor *visitor, HttpConnection *connection,
                           HttpSocket *socket)
 {
     Request request = {
@@ -106,7 +118,7 @@ static bool serve_request(const Service *service, const Caller *caller, HttpConn
     if (error_is(error, "http.closed") || error_is(error, "http.timeout"))
         return false;
     request.head = head;
-    g_autoptr(json_t) result = head ? perform(service, caller, &request, &error) : NULL;
+    g_autoptr(json_t) result = head ? perform(service, visitor, &request, &error) : NULL;
 
     socket->deadline = 0;
     if (!result) {
@@ -121,11 +133,11 @@ static bool serve_request(const Service *service, const Caller *caller, HttpConn
     return sent && !request.upgraded && http_body_was_read(connection) && http_keeps_alive(head);
 }
 
-static void serve_caller(const Service *service, const Caller *caller, int fd)
+void service_serve_visitor(const Service *service, Visitor *visitor, int fd)
 {
     HttpSocket socket = { .fd = fd };
     g_autoptr(HttpConnection) connection = http_connection_new(http_socket_transport(&socket));
-    while (serve_request(service, caller, connection, &socket))
+    while (serve_request(service, visitor, connection, &socket))
         continue;
 }
 
@@ -144,13 +156,13 @@ void service_serve(const Service *service, int fd, Face face)
     if (face == FACE_DOCKER)
         docker_serve(&native, fd);
     else
-        serve_caller(service, &caller, fd);
+        service_serve_delegate(&delegate, fd);
     presence_uncount_connection(&caller);
 }
 
 void service_serve_delegate(const Delegate *delegate, int fd)
 {
-    serve_caller(delegate->service, &delegate->caller, fd);
+    service_serve_visitor(delegate->service, &(Visitor){ delegate->caller }, fd);
 }
 
 typedef struct {
@@ -193,10 +205,10 @@ ApiClient service_client(Delegate *delegate)
 
 void service_refuse(int fd, Face face, const GError *reason)
 {
-    if (face == FACE_DOCKER) {
+    if (face == FACE_DOCKER)
         docker_refuse(fd, reason);
+    if (face != FACE_NATIVE)
         return;
-    }
     HttpSocket socket = { .fd = fd, .idle_ms = REFUSAL_TIMEOUT_MS };
     g_autoptr(HttpConnection) connection = http_connection_new(http_socket_transport(&socket));
     Request request = { .connection = connection, .socket = &socket };

@@ -14,12 +14,22 @@ struct Service {
 typedef enum {
     FACE_NATIVE,
     FACE_DOCKER,
+    FACE_TLS, /* the native one, beneath TLS */
 } Face;
 
 /* Returns when the connection is of no more use. Borrows `fd`. */
 void service_serve(const Service *service, int fd, Face face);
 /* Answers with `reason`, without waiting for a request. */
 void service_refuse(int fd, Face face, const GError *reason);
+
+/* Whoever is at the other end of a connection. */
+typedef struct {
+    Caller peer;
+    int known; /* atomic: one of its requests has been identified */
+} Visitor;
+
+/* As service_serve(), for a peer that the kernel cannot name. */
+void service_serve_visitor(const Service *service, Visitor *visitor, int fd);
 
 /* On whose behalf a face, such as the Docker API, calls the native one. */
 typedef struct {

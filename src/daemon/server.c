@@ -4,6 +4,8 @@
 #include <malloc.h>
 #include <sys/socket.h>
 
+#include "daemon/remote.h"
+
 #define MAX_CONNECTIONS 1024
 #define DRAIN_TIMEOUT_US (2 * G_TIME_SPAN_SECOND)
 #define OUT_OF_DESCRIPTORS_PAUSE_US (50 * G_TIME_SPAN_MILLISECOND)
@@ -52,7 +54,10 @@ static bool leave(Server *server)
 static void *serve_visit(void *data)
 {
     g_autofree Visit *visit = data;
-    service_serve(visit->server->service, visit->fd, visit->face);
+    if (visit->face == FACE_TLS)
+        remote_serve(visit->server->service, fd_steal(&visit->fd));
+    else
+        service_serve(visit->server->service, visit->fd, visit->face);
     fd_close(&visit->fd);
     /* An idle daemon should be small, however busy it has been. */
     if (leave(visit->server))

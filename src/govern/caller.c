@@ -27,12 +27,26 @@ Caller caller_inside(const Caller *person, const char *name, const char *id, con
     return agent;
 }
 
+bool caller_mark_is_remote(const char *owner)
+{
+    /* An email has an @, which no token's name can. */
+    return owner && g_str_has_prefix(owner, CALLER_REMOTE_PREFIX) && !strchr(owner, '@');
+}
+
+bool caller_is_remote(const Caller *caller)
+{
+    return *caller->address || caller_mark_is_remote(caller->owner);
+}
+
 Caller caller_of_owner(const char *owner)
 {
     g_auto(GStrv) parts = g_strsplit(owner && *owner ? owner : "/", "/", 2);
     Caller person = { .kind = CALLER_PERSON, .uid = geteuid(), .is_operator = !*parts[0] };
     g_strlcpy(person.name, person.is_operator ? g_get_user_name() : parts[0], sizeof person.name);
-    g_strlcpy(person.email, parts[0], sizeof person.email);
+    if (caller_mark_is_remote(owner))
+        person.uid = (uid_t)-1;
+    else
+        g_strlcpy(person.email, parts[0], sizeof person.email);
     g_strlcpy(person.owner, parts[0], sizeof person.owner);
     return parts[1] && *parts[1] ? caller_agent(&person, parts[1], NULL) : person;
 }

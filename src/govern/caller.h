@@ -10,6 +10,15 @@
 #define TOKEN_ID_LENGTH 12
 /* Starts the name of the agent inside a sandbox. No other agent's name holds a colon. */
 #define CALLER_INSIDER_PREFIX "sandbox:"
+/* Starts the name and the mark of a person whom only a token vouches for. */
+#define CALLER_REMOTE_PREFIX "remote:"
+#define CALLER_ADDRESS_CAPACITY 64
+
+typedef enum {
+    TOKEN_FOR_AGENT,
+    TOKEN_FOR_REMOTE, /* a person at another machine */
+    TOKEN_FOR_METRICS,
+} TokenRole;
 
 typedef enum {
     CALLER_PERSON,
@@ -28,8 +37,11 @@ typedef struct {
      * agent its person's mark, "/" and its name. */
     char owner[CALLER_OWNER_CAPACITY];
 
-    char token[TOKEN_ID_LENGTH + 1];     /* an agent's token's ID. With none, it has no grant. */
+    char token[TOKEN_ID_LENGTH + 1];     /* its token's ID. With none, it has no grant. */
     char lineage[DIGEST_HEX_LENGTH + 1]; /* that an agent's sandboxes join */
+
+    TokenRole role;                        /* of its token, if it has one */
+    char address[CALLER_ADDRESS_CAPACITY]; /* that it came from over TCP, or empty */
 } Caller;
 
 /* The person behind a mark (NULL: empty), or its agent if it names one, with no token. */
@@ -39,6 +51,11 @@ Caller caller_agent(const Caller *person, const char *name, const char *lineage)
 /* The agent inside one of that person's sandboxes. Its mark holds the sandbox's ID, so what is its
  * own never passes to the next sandbox of that name. */
 Caller caller_inside(const Caller *person, const char *name, const char *id, const char *lineage);
+
+/* Whether a mark (NULL: empty) is that of a remote token's person, or of one of its agents. */
+bool caller_mark_is_remote(const char *owner);
+/* Whether its files are on another machine. */
+bool caller_is_remote(const Caller *caller);
 
 /* "human" or "agent", as the audit log says it. */
 const char *caller_actor_kind(const Caller *caller);

@@ -8,7 +8,9 @@
 #include "govern/grant.h"
 
 #define KIND "token"
+/* An agent's record has no role. The others' version keeps an older daemon from ignoring theirs. */
 #define RECORD_VERSION 1
+#define RECORD_VERSION_WITH_ROLE 2
 /* A token is PREFIX, its ID, "_" and its secret. The prefix lets secret scanners find it. */
 #define PREFIX "kosa8_"
 #define SECRET_SIZE 32
@@ -17,6 +19,46 @@
 #define EXPIRED_KEPT_US (7 * G_TIME_SPAN_DAY)
 
 static GMutex changing;
+
+static const char *const roles[] = {
+    [TOKEN_FOR_AGENT] = "agent",
+    [TOKEN_FOR_REMOTE] = "remote",
+    [TOKEN_FOR_METRICS] = "metrics",
+};
+
+static bool parse_role(const char *name, TokenRole *ret)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(roles); i++) {
+        if (g_str_equal(roles[i], name ? name : roles[TOKEN_FOR_AGENT])) {
+            *ret = (TokenRole)i;
+            return true;
+        }
+    }
+    return false;
+}
+
+static int version_for(TokenRole role)
+{
+    return role == TOKEN_FOR_AGENT ? RECORD_VERSION : RECORD_VERSION_WITH_ROLE;
+}
+
+static bool check_role(const Caller *person, const TokenRequest *request, TokenRole *ret,
+                       GError **error)
+{
+    if (!parse_role(request->role, ret))
+        return fail(error, "token.invalid", "'%.80s' is not a role\nUse agent, remote or metrics.",
+                    request->role);
+    if (*ret == TOKEN_FOR_AGENT)
+        return true;
+    if (!person->is_operator)
+        return fail(error, "access.denied",
+                    "only the daemon's own user can make a %s token\nAsk its administrator.",
+                    request->role);
+    return json_object_size(request->grant) == 0 ||
+           fail(error, "token.invalid",
+                "only an agent's token has a grant\nGive a %s token no option but --ttl.",
+                request->role);
+}
 
 static bool has_expired(const json_t *record, int64_t time)
 {
@@ -28,7 +70,9 @@ static json_t *describe(const char *id, const json_t *record)
     g_autofree char *created = text_format_time(json_get_integer(record, "created", 0));
     g_autofree char *expires = text_format_time(json_get_integer(record, "expires", 0));
     const char *person = json_get_string(record, "person");
-    return json_pack("{ss ss? ss? ss ss sb sO?}", "id", id, "name", json_get_string(record, "name"),
+    const char *role = json_get_string(record, "role");
+    return json_pack("{ss ss? ss ss? ss ss sb sO?}", "id", id, "name",
+                     json_get_string(record, "name"), "role", role ? role : roles[TOKEN_FOR_AGENT],
                      "person", person && *person ? person : NULL, "created", created, "expires",
                      expires, "expired", has_expired(record, g_get_real_time()), "grant",
                      json_object_get(record, "grant"));
@@ -55,8 +99,9 @@ static bool make_room(Store *store, const Caller *person, json_t *changes, GErro
 
 json_t *token_issue(Store *store, const Caller *person, const TokenRequest *request, GError **error)
 {
+    TokenRole role = TOKEN_FOR_AGENT;
     if (!text_check_name("agent's name", request->name, error) ||
-        !grant_check_form(request->grant, error))
+        !check_role(person, request, &role, error) || !grant_check_form(request->grant, error))
         return NULL;
     if (request->life_ms <= 0 || request->life_ms > MAX_LIFE_DAYS * G_TIME_SPAN_DAY / 1000)
         return fail_null(error, "token.invalid",
@@ -67,9 +112,11 @@ json_t *token_issue(Store *store, const Caller *person, const TokenRequest *requ
     g_autofree char *digest = digest_hex_of(token, strlen(token));
     json_int_t now = g_get_real_time(), expires = now + request->life_ms * 1000;
     json_t *record = json_pack(
-        "{si ss ss sI ss sI sI so}", "version", RECORD_VERSION, "name", request->name, "person",
+        "{si ss ss sI ss sI sI so}", "version", version_for(role), "name", request->name, "person",
         person->owner, "uid", (json_int_t)person->uid, "sha256", digest, "created", now, "expires",
         expires, "grant", request->grant ? json_deep_copy(request->grant) : json_object());
+    if (role != TOKEN_FOR_AGENT)
+        json_object_set_new(record, "role", json_string(roles[role]));
     g_autoptr(json_t) changes = json_pack("{so}", id, record);
 
     LOCK_SCOPE(&changing);
@@ -141,15 +188,23 @@ static bool open_record(const char *id, const json_t *record, Caller *ret, json_
                         GError **error)
 {
     const char *name = json_get_string(record, "name"), *owner = json_get_string(record, "person");
-    if (json_get_integer(record, "version", 0) != RECORD_VERSION || !name || !owner)
+    TokenRole role;
+    if (!parse_role(json_get_string(record, "role"), &role) ||
+        json_get_integer(record, "version", 0) != version_for(role) || !name || !owner)
         return fail_unknown(error);
     if (has_expired(record, g_get_real_time()))
         return fail(error, "token.denied",
                     "the token has expired\nA person makes another with `kosa8 token new %s`.",
                     name);
-    Caller person = caller_of_owner(owner);
-    person.uid = (uid_t)json_get_integer(record, "uid", -1);
-    *ret = caller_agent(&person, name, NULL);
+    if (role == TOKEN_FOR_REMOTE) {
+        g_autofree char *mark = g_strconcat(CALLER_REMOTE_PREFIX, name, NULL);
+        *ret = caller_of_owner(mark);
+    } else {
+        Caller person = caller_of_owner(owner);
+        person.uid = (uid_t)json_get_integer(record, "uid", -1);
+        *ret = caller_agent(&person, name, NULL);
+    }
+    ret->role = role;
     g_strlcpy(ret->token, id, sizeof ret->token);
     *ret_grant = json_incref(json_object_get(record, "grant"));
     return true;

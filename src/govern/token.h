@@ -1,4 +1,4 @@
-/* token.h - agents' bearer tokens. Only a digest of each is stored. */
+/* token.h - bearer tokens. Only a digest of each is stored. */
 #pragma once
 
 #include "govern/caller.h"
@@ -10,6 +10,7 @@ typedef struct {
     const char *name; /* of the agent */
     int64_t life_ms;
     const json_t *grant; /* may be NULL */
+    const char *role;    /* "agent", "remote" or "metrics"; NULL is the first */
 } TokenRequest;
 
 /* Returns its description, with the token itself, this once, under "token". */

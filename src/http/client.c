@@ -156,6 +156,9 @@ static bool receive_head(Exchange *exchange, unsigned wanted, GError **error)
         http_read_response(exchange->connection, exchange->request->method, &cause);
     if (!exchange->response)
         return fail_lost(cause, error);
+    if (!http_header(exchange->response, API_VERSION_HEADER))
+        return fail(error, "daemon.unreachable",
+                    "what answered is not a kosa8 daemon\nCheck KOSA8_HOST.");
     if (exchange->response->status == wanted)
         return true;
     g_autoptr(json_t) failure = receive_json(exchange, error);

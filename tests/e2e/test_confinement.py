@@ -5,13 +5,11 @@ seccomp filter that each was given. scripts/test-old-kernel.sh runs this file on
 """
 
 import json
-import os
 import subprocess
-from pathlib import Path
 
 import pytest
 from confinements import Recorder, attempts
-from harness import ROOT, Response
+from harness import ROOT, Response, open_files
 from harness.images import OciImage, entry, layer
 
 BUSYBOX = ("--image", "busybox")
@@ -28,11 +26,8 @@ MAKERS = {
     "machine/hypervisor.c": "test_a_sandboxs_processes",
     "net/main.c": "test_a_sandboxs_processes",
     "switch/main.c": "test_a_sandboxs_processes",
+    "tls/main.c": "test_what_speaks_tls_to_a_daemon",
 }
-
-
-def open_files(pid):
-    return [os.readlink(fd) for fd in Path(f"/proc/{pid}/fd").iterdir()]
 
 
 @pytest.fixture(scope="module")
@@ -138,6 +133,13 @@ def test_the_forwarder(kosa8, check, internet):
     finally:
         (kosa8.home / "audit.yaml").unlink()
         kosa8("audit", "reload")
+
+
+def test_what_speaks_tls_to_a_daemon(kosa8, check, internet):
+    web = internet.https("web.example.test")
+    result = kosa8("ls", env={"KOSA8_HOST": f"tls://{web.name}:{web.port}"}, check=1)
+    assert "not a kosa8 daemon" in result.stderr
+    check("kosa8-tls")
 
 
 def test_the_hook(kosa8, check, tmp_path):

@@ -1,6 +1,7 @@
 #include "cli/workspace/records.h"
 
 #include "cli/client.h"
+#include "govern/caller.h"
 #include "sandbox/workspace/baseline.h"
 
 GBytes *record_fetch(const char *sandbox, const char *which, GError **error)
@@ -35,6 +36,13 @@ Root *record_open_workspace(const char *name, Baseline **ret_baseline, GError **
             "%s shares %s live, so there is nothing to diff, apply or sync: its changes are "
             "already there\nUse 'git diff' in that folder.",
             name, live);
+    /* Its maker chose that path, and a token finds only its own sandboxes. */
+    if (caller_mark_is_remote(json_get_string(sandbox, "owner")) && !client_token())
+        return fail_null(
+            error, "workspace.denied",
+            "%s is a copy of a folder on another machine\nRun this there, or fetch its "
+            "files with 'kosa8 cp %s:PATH .'.",
+            name, name);
     g_autoptr(GBytes) record = record_fetch(name, "baseline", error);
     if (!record)
         return NULL;

@@ -51,6 +51,10 @@ static bool resolve_person(const Policy *policy, Caller *caller, GError **error)
 static bool check_person_behind(const Policy *policy, const Caller *agent, GError **error)
 {
     const Person *person = policy_person(policy, agent->email);
+    if (caller_mark_is_remote(agent->owner))
+        return fail(error, "remote.denied",
+                    "a remote token's bearer has no agents\nUse an agent's token, from `kosa8 "
+                    "token new` on the server.");
     return !caller_is_tenant(agent) || (person && person->user && !person->auditor) ||
            fail(error, "token.denied",
                 "this agent acts for %s, whom the policy does not let act here\nAsk whoever keeps "
@@ -84,10 +88,16 @@ bool identity_resolve(const Policy *policy, Store *tokens, const Caller *peer,
     bool known;
     if (shown->authorization)
         known = resolve_token(tokens, shown->authorization, ret, ret_grant, error);
-    else if (peer->kind == CALLER_AGENT)
-        known = !*peer->token || token_recall(tokens, peer->token, ret, ret_grant, error);
+    else if (*peer->token)
+        known = token_recall(tokens, peer->token, ret, ret_grant, error);
+    else if (*peer->address)
+        known = fail(error, "token.denied",
+                     "over TLS, every request needs a token\nSet KOSA8_TOKEN to one from `kosa8 "
+                     "token new NAME --role remote` on the server.");
     else
-        known = resolve_person(policy, ret, error) &&
-                (!shown->agent || lower_to_agent(ret, shown->agent, error));
+        known = peer->kind == CALLER_AGENT || resolve_person(policy, ret, error);
+    if (known && shown->agent && ret->kind != CALLER_AGENT)
+        known = lower_to_agent(ret, shown->agent, error);
+    g_strlcpy(ret->address, peer->address, sizeof ret->address);
     return known && (ret->kind != CALLER_AGENT || check_person_behind(policy, ret, error));
 }

@@ -1,5 +1,6 @@
 #include "daemon/access/permission.h"
 
+#include "daemon/metrics.h"
 #include "govern/grant.h"
 #include "sandbox/sandbox.h"
 
@@ -14,6 +15,12 @@ static RouteAudience audience_of(const Route *route)
     return route->class == CLASS_ESCALATING ? OPEN_TO_PEOPLE : OPEN_TO_AGENTS;
 }
 
+/* An agent or a server that it set up would go on acting once its token had been revoked. */
+static bool concerns_agents(const Route *route)
+{
+    return g_str_has_prefix(route->path, "/v1/tokens") || g_str_has_prefix(route->path, "/v1/mcp/");
+}
+
 bool permission_check_route(const Route *route, const Caller *caller, const json_t *grant,
                             GError **error)
 {
@@ -21,6 +28,13 @@ bool permission_check_route(const Route *route, const Caller *caller, const json
     const char *what = route->action ? route->action : route->path;
     if (caller->is_operator)
         return true;
+    if (caller->role == TOKEN_FOR_METRICS)
+        return g_str_equal(route->path, METRICS_PATH) ||
+               fail(error, DENIED, "this token reads only " METRICS_PATH "\nUse another.");
+    if (caller->role == TOKEN_FOR_REMOTE && concerns_agents(route))
+        return fail(
+            error, DENIED,
+            "%s is closed to a remote token\nDo it on the server, or with an agent's token.", what);
     if (caller->kind == CALLER_AUDITOR)
         return route->class == CLASS_READ || audience == OPEN_TO_AUDITORS ||
                fail(error, DENIED, "%s is an auditor, and can only read\nAsk its owner to do it.",
@@ -130,6 +144,17 @@ static bool check_secret(const Request *request, GError **error)
     return grant_check_network(request->grant, settings, error);
 }
 
+static bool check_names_no_folder(const json_t *args, GError **error)
+{
+    bool names = json_get_string(args, "live");
+    const json_t *mounts = json_object_get(args, "mounts");
+    for (size_t i = 0; i < json_array_size(mounts); i++)
+        names |= g_strcmp0(json_get_string(json_array_get(mounts, i), "type"), "bind") == 0;
+    return !names || fail(error, "remote.denied",
+                          "a remote caller cannot share or mount a folder, since it would be the "
+                          "server's\nUse a workspace, `kosa8 cp` or a volume.");
+}
+
 bool permission_check_args(const Route *route, const Request *request, GError **error)
 {
     static const struct {
@@ -141,6 +166,8 @@ bool permission_check_args(const Route *route, const Request *request, GError **
         { "sandbox.port.add", check_ports },
         { "secret.set", check_secret },
     };
+    if (caller_is_remote(request->caller) && !check_names_no_folder(request->args, error))
+        return false;
     for (size_t i = 0; request->caller->kind == CALLER_AGENT && i < G_N_ELEMENTS(checks); i++)
         if (g_strcmp0(route->action, checks[i].action) == 0)
             return checks[i].check(request, error);

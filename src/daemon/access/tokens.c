@@ -14,13 +14,15 @@ json_t *serve_new_token(Request *request, GError **error)
     static const Field fields[] = { { "name", FIELD_STRING, true },
                                     { "ttl_ms", FIELD_INTEGER },
                                     { "grant", FIELD_OBJECT },
+                                    { "role", FIELD_STRING },
                                     { 0 } };
     if (!json_check_fields(request->args, fields, error))
         return NULL;
     const json_t *grant = json_object_get(request->args, "grant");
     TokenRequest wanted = { json_get_string(request->args, "name"),
                             json_get_integer(request->args, "ttl_ms", TOKEN_DEFAULT_LIFE_MS),
-                            json_is_object(grant) ? grant : NULL };
+                            json_is_object(grant) ? grant : NULL,
+                            json_get_string(request->args, "role") };
     return token_issue(store_of(request), request->caller, &wanted, error);
 }
 

@@ -213,6 +213,8 @@ json_t *ledger_grant(Ledger *ledger, const Caller *caller, const json_t *json, G
     if (!verdict)
         return NULL;
     json_t *entry = new_entry(record, verdict);
+    if (caller_mark_is_remote(caller->owner))
+        json_object_set_new(entry, "submitter", json_string(caller->owner));
     json_object_set_new(changes, record->id, entry);
     /* The log comes first, so that nothing can be spent which it does not show. */
     if (!log_event(ledger, caller, "approval.granted", record->id, verdict, NULL, error) ||
@@ -221,9 +223,12 @@ json_t *ledger_grant(Ledger *ledger, const Caller *caller, const json_t *json, G
     return summarise(entry);
 }
 
-/* Where the daemon knows who calls, an approval serves its requester alone. */
-static bool is_for(const Caller *caller, const char *requester)
+/* Where the daemon knows who calls, an approval serves its requester alone. A remote token has no
+ * email, so it is served by what it has submitted. */
+static bool is_for(const Caller *caller, const json_t *entry, const char *requester)
 {
+    if (caller_mark_is_remote(caller->owner))
+        return g_strcmp0(caller->owner, json_get_string(entry, "submitter")) == 0;
     return caller->is_operator || !*caller->email || g_strcmp0(caller->email, requester) == 0;
 }
 
@@ -234,7 +239,7 @@ json_t *ledger_list(Ledger *ledger, const Caller *caller, GError **error)
     const char *id;
     json_object_foreach (entries, id, entry)
         if (caller->kind == CALLER_AUDITOR ||
-            is_for(caller, json_get_string(json_object_get(entry, "summary"), "requester")))
+            is_for(caller, entry, json_get_string(json_object_get(entry, "summary"), "requester")))
             json_array_append_new(list, summarise(entry));
     return list;
 }
@@ -267,7 +272,7 @@ bool ledger_spend(Ledger *ledger, const Caller *caller, const char *id, const js
     if (!record)
         return false;
     if (!g_str_equal(record->id, id) ||
-        !is_for(caller, json_get_string(record->request, "requester")))
+        !is_for(caller, entry, json_get_string(record->request, "requester")))
         return fail(error, "approval.denied", "the approval is someone else's" ASK_AGAIN);
 
     json_t *spent = json_object_get(entry, "spent");

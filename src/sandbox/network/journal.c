@@ -12,6 +12,8 @@ struct NetworkJournal {
     json_t *spent;
 };
 
+static _Atomic uint64_t totals[EVENT_KIND_COUNT];
+
 NetworkJournal *network_journal_new(const char *sandbox, AuditLog *audit)
 {
     NetworkJournal *journal = g_new0(NetworkJournal, 1);
@@ -139,6 +141,7 @@ void network_journal_record(NetworkJournal *journal, const EgressEvent *event)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&journal->lock);
     json_t *spent = json_object_get(journal->spent, event->rule);
+    totals[event->kind] += event->count;
     if (event->kind == EVENT_DENIED)
         record_denial(journal, event);
     else if (event->kind == EVENT_ALLOWED)
@@ -147,6 +150,11 @@ void network_journal_record(NetworkJournal *journal, const EgressEvent *event)
         egress_tally_add(&journal->faked, event);
     else if (spent && json_integer_value(spent) < INT64_MAX)
         json_integer_set(spent, json_integer_value(spent) + 1);
+}
+
+uint64_t network_journal_total(EgressEventKind kind)
+{
+    return totals[kind];
 }
 
 Deadline network_journal_due(NetworkJournal *journal)

@@ -26,6 +26,8 @@ Deadline network_journal_due(NetworkJournal *journal);
 void network_journal_flush(NetworkJournal *journal);
 void network_journal_helper_lost(NetworkJournal *journal);
 
+/* How many events of that kind all journals have been given. */
+uint64_t network_journal_total(EgressEventKind kind);
 /* Adds "allowed", "denied", "requests" and "overflow". */
 void network_journal_describe(NetworkJournal *journal, json_t *report);
 /* How many requests each route with a budget has made, as a new object; and the same, to restore.
