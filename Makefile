@@ -10,8 +10,8 @@ FUZZ_SECONDS := 60
 TOOLS := $(notdir $(wildcard scripts/test-tools/*))
 
 .PHONY: all deps test-deps programs assets tools sdk demo lint-deps lint unit fuzz \
-	e2e-ready e2e test test-quick test-agents test-kvm test-old-kernel test-debian13 soak bench \
-	install deb bundle clean
+	e2e-ready e2e test test-quick test-agents test-asan test-tsan test-kvm test-old-kernel \
+	test-debian13 soak bench install deb bundle clean
 .NOTPARALLEL:
 .DELETE_ON_ERROR:
 MAKEFLAGS += --no-builtin-rules --no-print-directory --silent
@@ -100,6 +100,9 @@ test-quick: test-deps unit tools
 test-agents: test-deps tools
 	build/bin/kosa8 kit fetch kits/*.yaml
 	$(PYTEST) -m agents $(ARGS)
+
+test-asan test-tsan: e2e-ready
+	scripts/test-sanitized.sh $(@:test-%=%) $(ARGS)
 
 test-kvm: test-deps tools
 	scripts/test-kvm.sh $(ARGS)

@@ -53,6 +53,16 @@ archive = static_library('kosa8', shared_sources, include_directories: src,
                          dependencies: libraries)
 kosa8 = declare_dependency(link_with: archive, include_directories: src, dependencies: libraries)
 
+# What a program needs to be tested under a sanitizer.
+support = sanitized ? ['tests/sanitizers/reports.c'] : []
+if get_option('b_sanitize') == 'thread'
+  support += 'tests/sanitizers/glib_order.c'
+endif
+if sanitized
+  executable('canary', 'tests/sanitizers/canary.c', support, dependencies: kosa8,
+             build_by_default: false)
+endif
+
 fs = import('fs')
 built = [archive]
 programs = {'cli': 'kosa8', 'daemon': 'kosa8d', 'net': 'kosa8-net', 'broker': 'kosa8-broker',
@@ -60,7 +70,8 @@ programs = {'cli': 'kosa8', 'daemon': 'kosa8d', 'net': 'kosa8-net', 'broker': 'k
             'switch': 'kosa8-switch', 'tls': 'kosa8-tls'}
 foreach folder, name : programs
   if fs.exists('src' / folder / 'main.c')
-    built += executable(name, 'src' / folder / 'main.c', dependencies: kosa8, install: true)
+    built += executable(name, 'src' / folder / 'main.c', support, dependencies: kosa8,
+                        install: true)
   endif
 endforeach
 

@@ -78,6 +78,16 @@ def mount_tools(stage: Path) -> None:
             subprocess.run(["mount", "--bind", "-o", "ro", tool, place], check=True)
 
 
+def mount_overlay(stage: Path) -> None:
+    """Puts the files of $KOSA8_TEST_OVERLAY, such as sanitized programs, in place of build/'s."""
+    overlay = os.environ.get("KOSA8_TEST_OVERLAY")
+    for path in filter(Path.is_file, Path(overlay).rglob("*")) if overlay else ():
+        place = stage / "repo/build" / path.relative_to(str(overlay))
+        if not place.exists():
+            place.touch()
+        subprocess.run(["mount", "--bind", path, place], check=True)
+
+
 def unprivileged(uid: int | None = None) -> list[str]:
     """A command prefix that gives up root, or the capabilities of our user namespace."""
     prefix = ["setpriv", "--inh-caps=-all", "--ambient-caps=-all"]
@@ -170,6 +180,7 @@ def serve(stage: Path, listener: socket.socket) -> None:
 
 def supervise(stage: Path, command: list[str]) -> int:
     mount_tools(stage)
+    mount_overlay(stage)
     inside = make_networks(stage)
     listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
     listener.bind(f"{stage}/outside.sock")
