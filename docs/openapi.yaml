@@ -1398,6 +1398,47 @@ paths:
         "200":
           description: Done
           content: {application/json: {schema: {$ref: "#/components/schemas/Network"}}}
+  /v1/licence:
+    get:
+      summary: The site licence, verified now
+      x-class: read
+      responses: &licence
+        default: *error
+        "200":
+          description: Done
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [state, summary]
+                properties:
+                  state: {enum: [valid, expired, not_yet_valid, invalid, absent]}
+                  summary: {type: string}
+                  version: {type: integer}
+                  id: {type: string}
+                  licensee: {type: string}
+                  site: {type: string}
+                  starts: {type: string}
+                  expires: {type: string}
+                  terms: {type: string}
+                  digest: {type: string}
+                  issuer: {type: string}
+    put:
+      summary: Install a site licence
+      x-class: contained
+      x-action: licence.install
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [licence, signature]
+              properties:
+                licence: {type: string}
+                signature: {type: object}
+                issuer: {type: string, description: "In PEM; by default the installed one's"}
+      responses: *licence
   /v1/policy:
     get:
       summary: The policy in force

@@ -9,7 +9,7 @@ extern const Command ls_command, inspect_command, console_command, rm_command, t
 extern const Command stop_command, start_command, suspend_command, resume_command;
 extern const Command checkpoint_command, checkpoints_command, rewind_command, fork_command;
 extern const Command snapshot_command, image_command, system_command;
-extern const Command policy_command, token_command;
+extern const Command policy_command, licence_command, token_command;
 extern const Command bundle_command, daemon_command, doctor_command;
 extern const Command exec_command, logs_command, cp_command, diff_command, apply_command;
 extern const Command secret_command, egress_command, port_command, detonate_command;

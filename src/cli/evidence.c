@@ -197,6 +197,7 @@ static void show_as_json(const Evidence *evidence, const GError *failure)
     } else {
         json_object_set(result, "notes", evidence->notes);
         json_object_set(result, "manifest", evidence->manifest);
+        json_object_set(result, "licence", evidence->licence);
     }
     print_json(result);
 }
@@ -210,6 +211,7 @@ static void show_steps(const Evidence *evidence, bool passed)
     }
     if (!passed)
         return;
+    print_line("Licence at the export: %s", json_get_string(evidence->licence, "summary"));
     for (size_t i = 0; i < json_array_size(evidence->notes); i++)
         print_line("Note: %s", json_string_value(json_array_get(evidence->notes, i)));
     print_line("OK: the package is %s", evidence->trust.trusted ? "verified" : "consistent");

@@ -25,29 +25,12 @@ static const Command sandbox_command = {
 };
 
 static const Command *const commands[] = {
-    &run_command,
-    &sandbox_command,
-    &snapshot_command,
-    &image_command,
-    &volume_command,
-    &kit_command,
-    &detonate_command,
-    &rules_command,
-    &mcp_command,
-    &network_command,
-    &audit_command,
-    &evidence_command,
-    &key_command,
-    &approval_command,
-    &policy_command,
-    &token_command,
-    &trust_command,
-    &console_command,
-    &system_command,
-    &daemon_command,
-    &bundle_command,
-    &doctor_command,
-    NULL,
+    &run_command,    &sandbox_command,  &snapshot_command, &image_command,
+    &volume_command, &kit_command,      &detonate_command, &rules_command,
+    &mcp_command,    &network_command,  &audit_command,    &evidence_command,
+    &key_command,    &approval_command, &policy_command,   &licence_command,
+    &token_command,  &trust_command,    &console_command,  &system_command,
+    &daemon_command, &bundle_command,   &doctor_command,   NULL,
 };
 
 static const Command root = {

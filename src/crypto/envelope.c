@@ -17,6 +17,7 @@ static const char *const purposes[] = {
     [PURPOSE_AUDIT_CHECKPOINT] = "audit-checkpoint",
     [PURPOSE_TOOL] = "tool",
     [PURPOSE_BUNDLE] = "bundle",
+    [PURPOSE_LICENCE] = "licence",
 };
 
 /* Built from the verifier's own key and purpose, so an envelope cannot choose its algorithm. The

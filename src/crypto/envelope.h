@@ -20,6 +20,7 @@ typedef enum {
     PURPOSE_AUDIT_CHECKPOINT,
     PURPOSE_TOOL, /* a pin, or a held call */
     PURPOSE_BUNDLE,
+    PURPOSE_LICENCE,
 } Purpose;
 
 json_t *envelope_sign(const Key *key, Purpose purpose, const void *payload, size_t size,

@@ -16,12 +16,11 @@ static const char *const readable_keys[] = {
 };
 
 static const char *const result_keys[] = {
-    "accelerator", "classification", "detached",      "digest",    "error",
-    "guest",       "host",           "hung_up",       "id",        "image",
-    "label",       "name",           "parent",        "reclaimed", "sealed",
-    "signal",      "size",           "state",         "status",    "encrypted",
-    "wiped",       "layers_wiped",   "layers_spared", "timed_out", "manifest",
-    NULL,
+    "accelerator", "classification", "detached", "digest",       "error",         "guest",
+    "host",        "hung_up",        "id",       "image",        "label",         "name",
+    "parent",      "reclaimed",      "sealed",   "signal",       "size",          "state",
+    "status",      "encrypted",      "wiped",    "layers_wiped", "layers_spared", "timed_out",
+    "manifest",    "issuer",         NULL,
 };
 
 static json_t *concealed(const json_t *value, const Concealer *how)

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "crypto/provider.h"
 #include "evidence/export.h"
+#include "govern/licence_file.h"
 #include "sandbox/governance.h"
 #include "sandbox/operations.h"
 
@@ -42,14 +43,14 @@ static json_t *describe_host(Engine *engine)
     const json_t *sandboxes = json_object_get(of_sandboxes, "sandboxes");
     const json_t *snapshots = json_object_get(of_snapshots, "snapshots");
     g_autofree char *name = g_utf8_make_valid(g_get_host_name(), -1);
-    return json_pack("{ss ss ss? ss? ss sb si si si si si}", "name", name, "version", KOSA8_VERSION,
-                     "accelerator", json_get_string(status, "accelerator"), "qemu",
-                     json_get_string(status, "qemu"), "openssl", OpenSSL_version(OPENSSL_VERSION),
-                     "fips", provider_is_fips(), "sandboxes", (int)json_array_size(sandboxes),
-                     "encrypted_sandboxes", count_with(sandboxes, "encrypted"), "snapshots",
-                     (int)json_array_size(snapshots), "encrypted_snapshots",
-                     count_with(snapshots, "encrypted"), "sealed_snapshots",
-                     count_with(snapshots, "sealed"));
+    return json_pack(
+        "{ss ss ss? ss? ss sb si si si si si sb}", "name", name, "version", KOSA8_VERSION,
+        "accelerator", json_get_string(status, "accelerator"), "qemu",
+        json_get_string(status, "qemu"), "openssl", OpenSSL_version(OPENSSL_VERSION), "fips",
+        provider_is_fips(), "sandboxes", (int)json_array_size(sandboxes), "encrypted_sandboxes",
+        count_with(sandboxes, "encrypted"), "snapshots", (int)json_array_size(snapshots),
+        "encrypted_snapshots", count_with(snapshots, "encrypted"), "sealed_snapshots",
+        count_with(snapshots, "sealed"), "licence_installed", licence_file_exists(engine->home));
 }
 
 static Package *export(const Request *request, const json_t *scope, GError **error)
@@ -62,8 +63,9 @@ static Package *export(const Request *request, const json_t *scope, GError **err
     g_autoptr(Policy) policy = engine_policy(engine);
     g_autoptr(json_t) history = governance_history(engine, error);
     g_autoptr(json_t) host = describe_host(engine);
-    ExportRequest wanted = { engine->home, scope, request->caller->name, signer, policy,
-                             history,      host };
+    g_autoptr(json_t) licence = licence_file_read(engine->home, NULL);
+    ExportRequest wanted = { engine->home, scope,  request->caller->name, signer, policy, history,
+                             host,         licence };
     return history ? evidence_export(&wanted, error) : NULL;
 }
 

@@ -7,6 +7,7 @@
 #include "daemon/evidence.h"
 #include "daemon/handlers.h"
 #include "daemon/images.h"
+#include "daemon/licence.h"
 #include "daemon/mcp.h"
 #include "daemon/metrics.h"
 #include "daemon/route.h"
@@ -73,6 +74,8 @@ const Route api_routes[] = {
       .open = OPEN_TO_PEOPLE },
 
     { "GET", "/v1/policy", CLASS_READ, NULL, engine_show_policy, .open = OPEN_TO_PEOPLE },
+    { "GET", "/v1/licence", CLASS_READ, .handler = serve_licence, .open = OPEN_TO_PEOPLE },
+    { "PUT", "/v1/licence", CLASS_CONTAINED, "licence.install", .handler = serve_licence_install },
     { "GET", "/v1/tokens", CLASS_READ, .handler = serve_tokens, .open = OPEN_TO_PEOPLE },
     { "POST", "/v1/tokens", CLASS_CONTAINED, "token.new", .handler = serve_new_token,
       .open = OPEN_TO_PEOPLE },

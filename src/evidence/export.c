@@ -118,6 +118,8 @@ Package *evidence_export(const ExportRequest *request, GError **error)
     add_key(package, PACKAGE_SIGNER_KEY, request->signer);
     add_policies(package, request, excerpt.policies);
     package_add(package, PACKAGE_HOST, package_spell_json(request->host));
+    if (request->licence)
+        package_add(package, PACKAGE_LICENCE, package_spell_json(request->licence));
     add_manifest(package, request, view->key, &excerpt);
     return evidence_sign(package, key, PACKAGE_HOST_SIGNATURE, error) &&
                    package_check_limits(package, error)

@@ -16,6 +16,7 @@ typedef struct {
     const Policy *policy;
     const json_t *policy_history; /* each that has been in force, by digest */
     const json_t *host;           /* the version and the state of compliance */
+    const json_t *licence;        /* the installed record, verified or not; or NULL */
 } ExportRequest;
 
 /* It lacks only the signer's signature. */

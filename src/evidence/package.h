@@ -27,6 +27,7 @@
 #define PACKAGE_ANCHOR "audit.anchor"
 #define PACKAGE_CHECKPOINT "checkpoint.json"
 #define PACKAGE_HOST "host.json"
+#define PACKAGE_LICENCE "licence.json"
 #define PACKAGE_POLICY_PREFIX "policy-"
 
 /* GBytes by name. */

@@ -172,6 +172,17 @@ static void add_policy(GString *page, const Policy *policy)
              *requirements ? requirements : "None");
 }
 
+static void add_licence(GString *page, const json_t *licence)
+{
+    const char *site = json_get_string(licence, "site");
+    html_add(page, "<dt>Site licence<dd><bdi>%s</bdi>", json_get_string(licence, "summary"));
+    if (site)
+        html_add(page, "<small>For the site <bdi>%s</bdi></small>", site);
+    if (json_get_string(licence, "issuer"))
+        html_add(page,
+                 "<small>The host chose to trust that key. Compare it with the issuer's.</small>");
+}
+
 static const char *isolation_of(const json_t *host)
 {
     const char *accelerator = json_get_string(host, "accelerator");
@@ -197,6 +208,7 @@ static void add_host(GString *page, const Evidence *evidence)
         json_get_integer(host, "snapshots", 0), json_get_integer(host, "encrypted_snapshots", 0),
         json_get_integer(host, "sealed_snapshots", 0));
     add_policy(page, evidence_policy(evidence, json_get_string(evidence->manifest, "policy")));
+    add_licence(page, evidence->licence);
     html_add(page, "</dl>\n");
 }
 

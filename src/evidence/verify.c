@@ -44,6 +44,7 @@ void evidence_free(Evidence *evidence)
     g_hash_table_unref(evidence->policies);
     json_decref(evidence->seals);
     json_decref(evidence->approvals);
+    json_decref(evidence->licence);
     g_free(evidence);
 }
 
@@ -127,5 +128,7 @@ bool evidence_verify(Evidence *evidence, GError **error)
         else
             record_step(evidence, i, "not run", "");
     }
+    if (passed)
+        evidence->licence = evidence_judge_licence(evidence);
     return passed;
 }

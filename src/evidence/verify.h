@@ -32,6 +32,7 @@ typedef struct {
     json_t *seals;        /* [{seq, time, key, statement}] */
     /* By ID: {seq, time, request, requester, approvers, needed, spent: {STEP: {seq, time}}} */
     json_t *approvals;
+    json_t *licence; /* a report, as govern/licence.h has it, once every step has passed */
 } Evidence;
 
 /* Borrows both. */

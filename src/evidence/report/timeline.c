@@ -17,6 +17,7 @@ static const struct {
     { "files.write", "Copy files in" },
     { "host.emulation", "Run machines without KVM" },
     { "host.kvm", "Run machines with KVM" },
+    { "licence.install", "Install a site licence" },
     { "not_listed", "That destination is not allowed." },
     { "policy.denied", "The policy forbids it." },
     { "policy.install", "Put a policy in force" },

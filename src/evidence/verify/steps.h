@@ -14,6 +14,9 @@ typedef char *Step(Evidence *evidence, GError **error);
 Step step_signature, step_files, step_chain, step_hmacs;
 Step step_seals, step_approvals, step_references, step_keys;
 
+/* As on the day of the export. */
+json_t *evidence_judge_licence(const Evidence *evidence);
+
 void evidence_note(Evidence *evidence, const char *format, ...) G_GNUC_PRINTF(2, 3);
 /* NULL if the package has no such file, or it is no public key. */
 Key *evidence_key(const Evidence *evidence, const char *name);
