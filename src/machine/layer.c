@@ -121,12 +121,15 @@ static bool has_files(const Shelf *shelf, const char *digest)
     return access(plain, F_OK) == 0 || access(encrypted, F_OK) == 0 || access(key, F_OK) == 0;
 }
 
-static void remove_spent_marks(const Shelf *shelf)
+/* A held layer's mark may be half made, under a temporary name that starts with its digest. */
+static void remove_spent_marks(LayerStore *store)
 {
-    g_auto(GStrv) digests = folder_list(shelf->marks);
-    for (char **digest = digests; *digest; digest++) {
-        g_autofree char *mark = g_build_filename(shelf->marks, *digest, NULL);
-        if (!has_files(shelf, *digest))
+    const Shelf *shelf = store->shelf;
+    g_auto(GStrv) names = folder_list(shelf->marks);
+    for (char **name = names; *name; name++) {
+        g_autofree char *mark = g_build_filename(shelf->marks, *name, NULL);
+        g_autofree char *digest = g_strndup(*name, DIGEST_HEX_LENGTH);
+        if (!layer_store_holds(store, digest) && !has_files(shelf, *name))
             unlink(mark);
     }
 }
@@ -136,7 +139,7 @@ uint64_t layer_store_collect(LayerStore *store, bool dry_run)
     uint64_t total = collect_folder(store, store->shelf->keys, dry_run);
     total += collect_folder(store, store->shelf->folder, dry_run);
     if (!dry_run)
-        remove_spent_marks(store->shelf);
+        remove_spent_marks(store);
     return total;
 }
 

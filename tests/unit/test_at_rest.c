@@ -196,6 +196,19 @@ static void only_a_marked_layer_is_overwritten(void)
     }
 }
 
+static void a_mark_being_written_is_spared(void)
+{
+    Layer *layer = layer_from_bytes(store, "m", 1, NULL);
+    g_autofree char *draft =
+        g_strconcat(home, "/layers/wipe/", layer_digest(layer), ".draft", NULL);
+    g_assert_true(layer_mark_for_wipe(layer, NULL) && file_replace(draft, "", 0, NULL));
+    tidy();
+    g_assert_true(g_file_test(draft, G_FILE_TEST_EXISTS));
+    layer_unref(layer);
+    tidy();
+    g_assert_false(g_file_test(draft, G_FILE_TEST_EXISTS));
+}
+
 static void a_key_is_always_overwritten(void)
 {
     Layer *layer = layer_from_bytes(layer_store_encrypting(store), "e", 1, NULL);
@@ -238,6 +251,7 @@ int main(int argc, char **argv)
     g_test_add_func("/at-rest/plain-text-goes", plain_text_goes_once_nobody_reads_it);
     g_test_add_func("/at-rest/only-a-marked-layer-is-overwritten",
                     only_a_marked_layer_is_overwritten);
+    g_test_add_func("/at-rest/a-mark-being-written-is-spared", a_mark_being_written_is_spared);
     g_test_add_func("/at-rest/a-key-is-always-overwritten", a_key_is_always_overwritten);
     g_test_add_func("/at-rest/version-1-still-decrypts", version_1_still_decrypts);
     int status = g_test_run();
