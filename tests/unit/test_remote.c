@@ -47,6 +47,13 @@ static void test_stored_token(void)
     g_assert_true(caller.kind == CALLER_PERSON && caller_is_tenant(&caller));
     g_assert_false(caller_sees(&caller, NULL));
     g_assert_false(caller_mark_is_remote("remote:laptop@example.test"));
+
+    /* Or anyone on a shared server could outlast the policy's listing of them. */
+    Caller tenant = caller_of_owner("first@example.test"), own = caller_of_owner(NULL);
+    TokenRequest wanted = { "laptop", 1000, .role = "remote" };
+    g_assert_null(token_issue(store, &tenant, &wanted, NULL));
+    g_autoptr(json_t) issued = token_issue(store, &own, &wanted, NULL);
+    g_assert_cmpstr(json_get_string(issued, "role"), ==, "remote");
     g_assert_true(path_remove(folder, NULL));
 }
 
