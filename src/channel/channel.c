@@ -289,11 +289,6 @@ void channel_close(Channel *channel, const char *reason)
     g_mutex_unlock(&channel->join_lock);
 }
 
-unsigned channel_version(const Channel *channel)
-{
-    return channel->version;
-}
-
 bool channel_has_commands(Channel *channel)
 {
     LOCK_SCOPE(&channel->lock);

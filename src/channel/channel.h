@@ -19,7 +19,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Channel, channel_unref)
 
 /* Ends every stream and call with `reason`, such as "the sandbox was rewound". */
 void channel_close(Channel *channel, const char *reason);
-unsigned channel_version(const Channel *channel);
 /* Only for poll(), with no events: it hangs up once the channel has ended, for any reason. */
 int channel_end_fd(const Channel *channel);
 /* Whether any command, tool or forwarded connection is attached. */

@@ -14,7 +14,6 @@ struct Session {
     SessionLink link;
     ByteQueue output;
     GString *errors;
-    int error_fd;
     bool input_closed;
 };
 
@@ -22,7 +21,6 @@ Session *session_open(const char *sandbox, const char *route, const json_t *args
 {
     g_autoptr(Session) session = g_new0(Session, 1);
     session->errors = g_string_new(NULL);
-    session->error_fd = -1;
     return session_link_open(&session->link, sandbox, route, args, error)
                ? g_steal_pointer(&session)
                : NULL;
@@ -38,11 +36,6 @@ void session_free(Session *session)
     g_free(session);
 }
 
-void session_pass_errors(Session *session, int fd)
-{
-    session->error_fd = fd;
-}
-
 void session_cancel(Session *session)
 {
     shutdown(session->link.fd, SHUT_RDWR);
@@ -50,9 +43,6 @@ void session_cancel(Session *session)
 
 static void keep_errors(Session *session, Reader bytes)
 {
-    if (session->error_fd >= 0 &&
-        fd_write_all(session->error_fd, bytes.at, bytes.left, DEADLINE_NEVER))
-        return;
     for (uint8_t byte; reader_u8(&bytes, &byte);)
         g_string_append_c(session->errors, byte ? (char)byte : ' ');
     if (session->errors->len > MAX_KEPT_ERRORS)

@@ -35,8 +35,6 @@ Session *session_open(const char *sandbox, const char *route, const json_t *args
 void session_free(Session *session);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Session, session_free)
 
-/* From now on, standard error is copied to `fd` as it is, and not kept. */
-void session_pass_errors(Session *session, int fd);
 /* Makes a call that waits in another thread fail, and hangs up on the command. */
 void session_cancel(Session *session);
 

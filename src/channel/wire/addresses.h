@@ -13,7 +13,6 @@
 #define ADDRESS_BROKER 0xc6135804u
 #define ADDRESS_BROKER_TEXT "198.19.88.4"
 #define ADDRESS_GUEST 0xc613580fu
-#define ADDRESS_GUEST_TEXT "198.19.88.15"
 
 #define ADDRESS_HOST_NAME "host.kosa8.internal"
 #define ADDRESS_BROKER_NAME "broker.kosa8.internal"
@@ -25,7 +24,6 @@
     {                                                                                              \
         0x52, 0x54, 0x00, 0x6b, 0x38, 0x0f                                                         \
     }
-#define ADDRESS_GUEST_MAC_TEXT "52:54:00:6b:38:0f"
 #define ADDRESS_HOST_MAC                                                                           \
     {                                                                                              \
         0x52, 0x54, 0x00, 0x6b, 0x38, 0x01                                                         \
