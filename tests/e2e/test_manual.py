@@ -78,6 +78,10 @@ EXAMPLES = {
     "kits.2": Example(
         "echo '{version: 1, name: team, image: busybox, command: [uname]}' > team.yaml"
     ),
+    "licence.1": Example(
+        "echo '{version: 1, id: a, licensee: b, starts: 2020-01-01}' > licence.yaml",
+        holds("kosa8 licence show --json", '"valid"'),
+    ),
     "mcp.2": Example("", holds("kosa8 ls -q", "work"), {"mcp serve": "mcp serve </dev/null"}),
     "network.1": Example(after=holds("kosa8 egress dev", "*.example.org")),
     "network.2": Example(
@@ -173,6 +177,7 @@ def test_a_shell_example(name, private_kosa8, repository, terminal):
     [
         ("daily.1", "kosa8.yaml", "trust -y"),
         ("kits.1", "team.yaml", "kit show team.yaml"),
+        ("licence.1", "licence.yaml", "licence check licence.yaml"),
         ("rules.1", "rules.yaml", "rules check --strict rules.yaml"),
         ("policy.1", "policy.yaml", "policy check policy.yaml"),
         ("approvals.2", "policy.yaml", "policy check policy.yaml"),
