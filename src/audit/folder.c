@@ -81,8 +81,8 @@ bool audit_folder_is_unused(const char *folder)
     bool interrupted = log_size <= 0 && size_of(folder, PENDING_KEY_FILE) >= 0;
     if (!(untouched || interrupted) || size_of(folder, AUDIT_KEY_FILE) >= 0)
         return false;
-    g_autoptr(GArray) closed = audit_segments_list(folder);
-    return closed->len == 0 && size_of(folder, AUDIT_ANCHOR_FILE) < 0;
+    g_autoptr(GArray) closed = audit_segments_list(folder, NULL);
+    return closed && closed->len == 0 && size_of(folder, AUDIT_ANCHOR_FILE) < 0;
 }
 
 bool audit_folder_create(const char *folder, GError **error)

@@ -134,9 +134,9 @@ json_t *audit_keeper_status(AuditKeeper *keeper, GError **error)
     for (unsigned i = 0; i < keeper->sinks->len; i++)
         json_array_append_new(sinks, sink_describe(keeper->sinks->pdata[i]));
     g_autoptr(AuditView) view = audit_view_open(keeper->charge.folder, error);
-    if (!view)
+    g_autoptr(GArray) closed = view ? audit_segments_list(view->folder, error) : NULL;
+    if (!closed)
         return NULL;
-    g_autoptr(GArray) closed = audit_segments_list(view->folder);
     return json_pack(
         "{ss sI sI sI sI sI ss? sO}", "log", view->key->log_id, "entries",
         (json_int_t)view->tip.sequence, "retired", (json_int_t)view->anchor.position.sequence,

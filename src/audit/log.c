@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <sys/eventfd.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "audit/folder.h"
@@ -104,11 +105,22 @@ static bool make_next_segment(const AuditLog *log, GError **error)
            fail_errno(error, "beginning a segment of the audit log");
 }
 
+/* A guess would not do: a segment wrongly taken to be there is never begun. */
+static bool find_open_segment(const AuditLog *log, bool *ret, GError **error)
+{
+    struct stat status;
+    *ret = fstatat(log->lock_fd, AUDIT_LOG_FILE, &status, AT_SYMLINK_NOFOLLOW) == 0;
+    return *ret || errno == ENOENT || fail_errno(error, "looking for " AUDIT_LOG_FILE);
+}
+
 /* It may be tried again after it fails. */
 static bool begin_segment(AuditLog *log, GError **error)
 {
     int folder = log->lock_fd;
-    if (!audit_folder_has(log->folder, AUDIT_LOG_FILE) &&
+    bool is_begun;
+    if (!find_open_segment(log, &is_begun, error))
+        return false;
+    if (!is_begun &&
         (fsync(folder) != 0 || renameat(folder, NEXT_SEGMENT_FILE, folder, AUDIT_LOG_FILE) != 0))
         return fail_errno(error, "beginning a segment of the audit log");
     log->is_between_segments = !folder_sync(log->folder, error);
@@ -293,10 +305,10 @@ static bool recover(AuditLog *log, const AuditReport *report, GError **error)
 static bool load(AuditLog *log, AuditReport *report, GError **error)
 {
     g_autoptr(AuditView) view = audit_view_open(log->folder, error);
-    if (!view)
+    bool is_begun;
+    if (!view || !find_open_segment(log, &is_begun, error))
         return false;
-    if (!audit_folder_has(log->folder, AUDIT_LOG_FILE) &&
-        (!make_next_segment(log, error) || !begin_segment(log, error)))
+    if (!is_begun && (!make_next_segment(log, error) || !begin_segment(log, error)))
         return false;
     /* If it is not in place, the walk from the start fails, and names the entry at fault. */
     const AuditPosition *from =

@@ -1,10 +1,13 @@
 #include "audit/segments.h"
 
+#include <dirent.h>
+#include <errno.h>
 #include <inttypes.h>
 
 #include "audit/folder.h"
 #include "base/fd.h"
-#include "base/file.h"
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(DIR, closedir)
 
 struct AuditReader {
     const char *folder;
@@ -28,29 +31,50 @@ bool audit_segment_is_closed(const char *folder, uint64_t first)
     return audit_folder_has(folder, name);
 }
 
-static GArray *list_up_to(const char *folder, uint64_t limit)
+/* 0 unless it names a closed segment. */
+static uint64_t first_of(const char *name)
 {
-    GArray *firsts = g_array_new(false, false, sizeof(uint64_t));
-    g_auto(GStrv) names = folder_list(folder);
-    for (char **name = names; *name; name++) {
-        if (!g_str_has_prefix(*name, "audit-"))
-            continue;
-        uint64_t first = g_ascii_strtoull(*name + strlen("audit-"), NULL, 10);
-        g_autofree char *expected = audit_segment_name(first);
-        if (first > 0 && first <= limit && g_str_equal(*name, expected))
+    if (!g_str_has_prefix(name, "audit-"))
+        return 0;
+    uint64_t first = g_ascii_strtoull(name + strlen("audit-"), NULL, 10);
+    g_autofree char *expected = audit_segment_name(first);
+    return g_str_equal(name, expected) ? first : 0;
+}
+
+static int compare_firsts(const void *a, const void *b)
+{
+    uint64_t one = *(const uint64_t *)a, other = *(const uint64_t *)b;
+    return (one > other) - (one < other);
+}
+
+/* Not by folder_list(), which hides a failure: a reader would pass over the segments it missed. */
+static GArray *list_up_to(const char *folder, uint64_t limit, GError **error)
+{
+    g_autoptr(GArray) firsts = g_array_new(false, false, sizeof(uint64_t));
+    g_autoptr(DIR) listing = opendir(folder);
+    while (listing) {
+        errno = 0;
+        const struct dirent *file = readdir(listing);
+        if (!file)
+            break;
+        uint64_t first = first_of(file->d_name);
+        if (first > 0 && first <= limit)
             g_array_append_val(firsts, first);
     }
-    return firsts;
+    if (errno != 0 && errno != ENOENT)
+        return fail_errno_null(error, "listing %s", folder);
+    g_array_sort(firsts, compare_firsts);
+    return g_steal_pointer(&firsts);
 }
 
 /* Of two segments that are closed during a listing, it may show only the later. The second listing
  * begins after both. */
-GArray *audit_segments_list(const char *folder)
+GArray *audit_segments_list(const char *folder, GError **error)
 {
-    g_autoptr(GArray) seen = list_up_to(folder, INT64_MAX);
-    if (seen->len == 0)
+    g_autoptr(GArray) seen = list_up_to(folder, INT64_MAX, error);
+    if (!seen || seen->len == 0)
         return g_steal_pointer(&seen);
-    return list_up_to(folder, g_array_index(seen, uint64_t, seen->len - 1));
+    return list_up_to(folder, g_array_index(seen, uint64_t, seen->len - 1), error);
 }
 
 AuditReader *audit_reader_new(const char *folder, const AuditPosition *from)
@@ -91,8 +115,11 @@ static bool open_next(AuditReader *reader, GError **error)
     reader->segment = next_closed(reader);
     if (reader->segment == 0) {
         reader->fd = audit_folder_open(reader->folder, "log", AUDIT_LOG_FILE, &failure);
+        GArray *closed = audit_segments_list(reader->folder, error);
+        if (!closed)
+            return false;
         g_array_unref(reader->closed);
-        reader->closed = audit_segments_list(reader->folder);
+        reader->closed = closed;
         reader->segment = next_closed(reader);
     }
     if (reader->segment == 0) {

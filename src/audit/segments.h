@@ -7,8 +7,8 @@
 /* The caller frees it. */
 char *audit_segment_name(uint64_t first);
 bool audit_segment_is_closed(const char *folder, uint64_t first);
-/* The first entry of each closed segment, as uint64_t, ascending. */
-GArray *audit_segments_list(const char *folder);
+/* The first entry of each closed segment, as uint64_t, ascending. A missing folder has none. */
+GArray *audit_segments_list(const char *folder, GError **error);
 
 typedef struct AuditReader AuditReader;
 

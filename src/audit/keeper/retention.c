@@ -23,11 +23,10 @@ static int64_t age_ms_of(const AuditView *view, uint64_t first, int64_t now)
     return (now - time) / 1000;
 }
 
-static uint64_t last_to_retire(const AuditView *view, int64_t retention_ms, uint64_t delivered,
-                               int64_t now)
+/* `firsts` holds the first entry of each segment. */
+static uint64_t last_to_retire(const AuditView *view, const GArray *firsts, int64_t retention_ms,
+                               uint64_t delivered, int64_t now)
 {
-    g_autoptr(GArray) firsts = audit_segments_list(view->folder);
-    g_array_append_val(firsts, view->tip.first);
     uint64_t last = view->anchor.position.sequence;
     for (unsigned i = 0; i < firsts->len; i++) {
         uint64_t first = g_array_index(firsts, uint64_t, i);
@@ -44,7 +43,9 @@ static uint64_t last_to_retire(const AuditView *view, int64_t retention_ms, uint
 /* A crash may have left some from before, too. */
 static bool remove_segments(const char *folder, uint64_t last, GError **error)
 {
-    g_autoptr(GArray) firsts = audit_segments_list(folder);
+    g_autoptr(GArray) firsts = audit_segments_list(folder, error);
+    if (!firsts)
+        return false;
     for (unsigned i = 0; i < firsts->len && g_array_index(firsts, uint64_t, i) <= last; i++) {
         g_autofree char *name = audit_segment_name(g_array_index(firsts, uint64_t, i));
         g_autofree char *path = g_build_filename(folder, name, NULL);
@@ -80,7 +81,11 @@ bool retention_apply(AuditLog *log, const char *folder, int64_t retention_ms, ui
         if (!audit_log_note(log, "audit.rotate", NULL, "ok", NULL, error))
             return false;
     }
-    uint64_t last = last_to_retire(view, retention_ms, delivered, now);
+    g_autoptr(GArray) firsts = audit_segments_list(folder, error);
+    if (!firsts)
+        return false;
+    g_array_append_val(firsts, view->tip.first);
+    uint64_t last = last_to_retire(view, firsts, retention_ms, delivered, now);
     return last > view->anchor.position.sequence ? retire(log, view, last, retention_ms, error)
                                                  : remove_segments(folder, last, error);
 }
