@@ -4,6 +4,9 @@
 #include "audit/segments.h"
 #include "base/text.h"
 
+/* The end of the year 9999. Times are compared as text, where a fifth digit would sort first. */
+#define LAST_TIME INT64_C(253402300799999999)
+
 char *audit_query_time(const char *what, const char *text, GError **error)
 {
     int64_t now = g_get_real_time(), time, ago_ms;
@@ -16,7 +19,7 @@ char *audit_query_time(const char *what, const char *text, GError **error)
                          "%s cannot be '%s'\nWrite a time such as 2026-01-31T09:30:00Z, a date "
                          "such as 2026-01-31, or how long ago, such as 2h.",
                          what, text);
-    return audit_time_format(MAX(time, 0));
+    return audit_time_format(CLAMP(time, 0, LAST_TIME));
 }
 
 static bool has_action(const AuditEntry *entry, const char *wanted)
