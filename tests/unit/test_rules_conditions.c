@@ -28,6 +28,11 @@ static const struct {
     { "equals: [a, 1]", "{'x': ['a', 1]}", YES },
     { "equals: [a, 1]", "{'x': ['a', '1']}", UNKNOWN },
     { "equals: {k: v}", "{'x': {'k': 'w'}}", NO },
+    { "equals: [a, 1]", "{'x': ['a']}", NO },
+    { "equals: {k: v}", "{'x': {}}", NO },
+    { "equals: {k: v}", "{'x': {'K': 'v'}}", UNKNOWN },
+    { "equals: b", "{'x': 'b', 'xy': 'a', 'é': 'a'}", YES },
+    { "when: {/last: {present: true}}", "{'x': [1]}", UNKNOWN },
     { "not_equals: b", "{'x': 'a'}", YES },
     { "not_equals: b", "{'x': 1}", UNKNOWN },
     { "in: [a, b]", "{'x': 'b'}", YES },
@@ -77,6 +82,9 @@ static const struct {
     { "url_host: [git.test]", "{'x': 'https://g\\u0130t.test/'}", UNKNOWN },
     { "url_host: [git.test]", "{'x': 'https://gI\\u0307t.test/'}", UNKNOWN },
     { "url_host: [192.0.2.1]", "{'x': 'http://0xc0.0.513/'}", YES },
+    { "url_host: [192.0.2.1]", "{'x': 'http://192.0.2.2/'}", NO },
+    { "url_host: [example.test]", "{'x': 'http://192.0.2.1/'}", NO },
+    { "url_host: [example.test]", "{'x': 'http://[2001:db8::1]/'}", NO },
     { "url_host: [example.test]", "{'x': 'ftp://example.test/'}", UNKNOWN },
 };
 
@@ -116,11 +124,18 @@ static Truth is_public(const char *url)
 static void test_urls(void)
 {
     static const char *const public[] = {
-        "https://example.test",           "HTTP://Example.Test:8080/a?b#c",
-        " http:\\\\example.test\\a ",     "http://192.0.2.1/",
-        "http://[2001:db8::1]:80/",       "http://[::ffff:192.0.2.1]/",
-        "https://bücher.example/",        "http://127.0.0.1@example.test/",
+        "https://example.test",
+        "HTTP://Example.Test:8080/a?b#c",
+        " http:\\\\example.test\\a ",
+        "http://192.0.2.1/",
+        "http://[2001:db8::1]:80/",
+        "http://[::ffff:192.0.2.1]/",
+        "https://bücher.example/",
+        "http://127.0.0.1@example.test/",
         "http://example.test/@127.0.0.1",
+        "http://[3fff::1]/",
+        "http://[2003::1]/",
+        "http://\u0915\u093f.example/",
     };
     static const char *const inward[] = {
         "file:///etc/passwd",
@@ -164,6 +179,14 @@ static void test_urls(void)
         "http://[fd00:ec2::254]",
         "http://[2001::1]",
     };
+    for (size_t i = 0; i < G_N_ELEMENTS(public); i++)
+        g_assert_cmpint(is_public(public[i]), ==, YES);
+    for (size_t i = 0; i < G_N_ELEMENTS(inward); i++)
+        g_assert_cmpint(is_public(inward[i]), ==, NO);
+}
+
+static void test_unreadable_urls(void)
+{
     static const char *const unreadable[] = {
         "",
         "example.test",
@@ -182,13 +205,35 @@ static void test_urls(void)
         "http://a.test%00",
         "http://a b.test",
         "http://a.localhost..",
+        "http://.a.test",
+        "http://a..test",
+        "http://%ff.test",
+        "http://[2001:db8::1",
+        "http://[2001:db8::1]x",
+        "http://[2001:db8::1]:x",
     };
-    for (size_t i = 0; i < G_N_ELEMENTS(public); i++)
-        g_assert_cmpint(is_public(public[i]), ==, YES);
-    for (size_t i = 0; i < G_N_ELEMENTS(inward); i++)
-        g_assert_cmpint(is_public(inward[i]), ==, NO);
     for (size_t i = 0; i < G_N_ELEMENTS(unreadable); i++)
         g_assert_cmpint(is_public(unreadable[i]), ==, UNKNOWN);
+    g_assert_cmpint(url_is_public(reader_of("http://a.test/\0", 15)), ==, UNKNOWN);
+}
+
+static void test_long_hosts(void)
+{
+    /* The last is short enough until NFKC spells each of its characters as four. */
+    static const struct {
+        const char *before, *unit, *after;
+        size_t count;
+    } hosts[] = {
+        { "", "a", ".test", URL_MAX_HOST_SIZE },
+        { "[", "0", "]", URL_MAX_HOST_SIZE },
+        { "", "\u3389", ".test", URL_MAX_HOST_SIZE / 4 },
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(hosts); i++) {
+        g_autoptr(GString) url = g_string_append(g_string_new("http://"), hosts[i].before);
+        for (size_t n = 0; n < hosts[i].count; n++)
+            g_string_append(url, hosts[i].unit);
+        g_assert_cmpint(is_public(g_string_append(url, hosts[i].after)->str), ==, UNKNOWN);
+    }
 }
 
 #define RULE(rest) "version: 1\nrules:\n  - {id: a, effect: allow, tool: t, " rest "}"
@@ -211,6 +256,26 @@ static void test_mistakes(void)
         { RULE("when: {/x: {beneath: w}}"), "not an absolute path" },
         { RULE("if_earlier: {tool: t, sum: /x}"), "go together" },
         { RULE("if_earlier: {tool: t, within: soon}"), "'within'" },
+        { RULE("if_earlier: {tool: t, within: 0s}"), "within no time" },
+        { RULE("if_earlier: {tool: t, at_least: 0}"), "from 1 to" },
+        { RULE("if_earlier: {tool: t, at_least: 1000001}"), "from 1 to" },
+        { RULE("if_earlier: {tool: t, sum: /x, above: 1, at_least: 2}"), "both count and sum" },
+        { RULE("if_earlier: {tool: 5}"), "a tool's name" },
+        { RULE("if_earlier: {tool: [t, 'a b']}"), "a tool's name" },
+        { RULE("when: {/x: {min: 1, below: 1}}"), "no number is within" },
+        { RULE("when: {/x: {present: false, min: 1}}"), "can pass no other test" },
+        { RULE("when: {/x: {url_host: ['https://a.test']}}"), "not a host" },
+        { RULE("when: {/x: {url_host: [A.test]}}"), "not a host" },
+        { "rules: [{id: 'a b', effect: deny, tool: t}]", "a b" },
+        { "rules: []\ntools: {'a*': " TOOL("/") "}", "a tool's name" },
+        { "rules: []\ntools: {a: {method: get, host: a.test, path: /}}", "not an HTTP method" },
+        { "rules: []\ntools: {a: {method: 'G T', host: a.test, path: /}}", "not an HTTP method" },
+        { "rules: []\ntools: {a: {method: GET, host: '*.test', path: /}}", "not a host" },
+        { "rules: []\ntools: {a: " TOOL("/{a") "}", "not a tool's path" },
+        { "rules: []\ntools: {a: " TOOL("/{a}/{a}") "}", "not a tool's path" },
+        { "rules: []\ntools: {a: " TOOL("/{a b}") "}", "not a tool's path" },
+        { "rules: []\ntools: {a: " TOOL("/{a...}/b") "}", "not a tool's path" },
+        { "rules: []\ntools: {a: " TOOL("/a/..") "}", "not a tool's path" },
         { RULE("effect: deny"), "duplicate key 'effect'" },
         { RULE("") "\n  - {id: a, effect: deny, tool: t}", "two rules have the ID 'a'" },
         { "rules: [{id: default-deny, effect: deny, tool: t}]", "built-in" },
@@ -255,6 +320,14 @@ static void test_warnings(void)
         { "{id: b, effect: deny, tool: read, unless_earlier: {tool: s__t}}",
           "which no rule allows" },
         { "{id: b, effect: deny, tool: read, when: {/name: {equals: x}}}", "[]" },
+        { "{id: b, effect: deny, tool: read, when: {/names: {equals: x}}}", "has {name}" },
+        { "{id: b, effect: deny, tool: read, when: {/nam: {equals: x}}}", "has {name}" },
+        { "{id: b, effect: deny, tool: read, when: {/namesake: {equals: x}}}", "[]" },
+        { "{id: b, effect: deny, tool: read, when: {/id: {equals: x}}}", "[]" },
+        { "{id: b, effect: deny, tool: read, when: {'': {equals: x}}}", "[]" },
+        { "{id: b, effect: allow, tool: s__t, when: {/nmae: {equals: x}}}", "[]" },
+        { "{id: b, effect: allow, tool: read, if_earlier: {tool: read}}", "trusts other forks" },
+        { "{id: b, effect: allow, tool: read, unless_earlier: {tool: read}}", "misses what other" },
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autofree char *text = g_strdup_printf(
@@ -278,6 +351,8 @@ int main(int argc, char **argv)
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/rules/conditions", test_conditions);
     g_test_add_func("/rules/urls", test_urls);
+    g_test_add_func("/rules/unreadable-urls", test_unreadable_urls);
+    g_test_add_func("/rules/long-hosts", test_long_hosts);
     g_test_add_func("/rules/mistakes", test_mistakes);
     g_test_add_func("/rules/endless-nesting", test_endless_nesting);
     g_test_add_func("/rules/document-survives-the-api", test_document_survives_the_api);

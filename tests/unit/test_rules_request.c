@@ -4,13 +4,18 @@
 #define JSON "application/json"
 #define FORM "application/x-www-form-urlencoded"
 
-static const char rules[] = "tools:\n"
-                            "  read: {method: GET, host: a.test, path: '/m/{id}'}\n"
-                            "  file: {method: GET, host: 'a.test:443', path: '/f/{path...}'}\n"
-                            "  act: {method: POST, host: a.test, path: '/m/{id}/act'}\n"
-                            "rules:\n"
-                            "  - {id: a, effect: allow, tool: read,\n"
-                            "     when: {/limit: {max: 9}, /all: {equals: false}}}\n";
+static const char rules[] =
+    "tools:\n"
+    "  read: {method: GET, host: a.test, path: '/m/{id}'}\n"
+    "  file: {method: GET, host: 'a.test:443', path: '/f/{path...}'}\n"
+    "  act: {method: POST, host: a.test, path: '/m/{id}/act'}\n"
+    "rules:\n"
+    "  - {id: a, effect: allow, tool: read,\n"
+    "     when: {/limit: {max: 9}, /all: {equals: false}}}\n"
+    "  - {id: b, effect: deny, tool: act,\n"
+    "     when: {/p: {present: true}, /q: {not: {equals: 1}},\n"
+    "            /r: {equals: []}, /s: {equals: x}},\n"
+    "     if_earlier: {tool: act, when: {/t: {min: 1}}, sum: /u, above: 1}}\n";
 
 static const struct {
     const char *method, *target, *type, *body;
@@ -24,12 +29,16 @@ static const struct {
     { "POST", "/m/a/act", JSON "; charset=UTF-8", "{'n':[1]}", "act {'id':'a','n':[1]}" },
     { "POST", "/m/a/act", FORM, "n=1", "act {'id':'a','n':'1'}" },
     { "POST", "/m/a/act", NULL, "", "act {'id':'a'}" },
+    { "POST", "/m/a/act?&&", "application/a+json", "{}", "act {'id':'a'}" },
+    { "POST", "/m/a/act", FORM, "p=true&q=1&r=1&s=1&t=1&u=1",
+      "act {'id':'a','p':'true','q':1,'r':'1','s':'1','t':1,'u':1}" },
 
     { "DELETE", "/m/a", NULL, "", RULE_NO_TOOL },
     { "GET", "/M/a", NULL, "", RULE_NO_TOOL },
     { "GET", "/m/a/", NULL, "", RULE_NO_TOOL },
     { "GET", "/m/", NULL, "", RULE_NO_TOOL },
     { "GET", "/", NULL, "", RULE_NO_TOOL },
+    { "GET", "/m", NULL, "", RULE_NO_TOOL },
 
     { "GET", "/m/a?id=b", NULL, "", RULE_UNREADABLE },
     { "GET", "/m/a?ID=b", NULL, "", RULE_UNREADABLE },
@@ -39,6 +48,12 @@ static const struct {
     { "GET", "/m/a?q=1;id=b", NULL, "", RULE_UNREADABLE },
     { "GET", "/m/a?q=%ff", NULL, "", RULE_UNREADABLE },
     { "GET", "/m/a?_method=DELETE", NULL, "", RULE_UNREADABLE },
+    { "GET", "/m/a?%ff=1", NULL, "", RULE_UNREADABLE },
+    { "GET", "/m/a?[id]=b", NULL, "", RULE_UNREADABLE },
+    { "GET", "/m/a?q=1#", NULL, "", RULE_UNREADABLE },
+    { "GET", "/m/%20a", NULL, "", RULE_UNREADABLE },
+    { "GET", "/m/a%20", NULL, "", RULE_UNREADABLE },
+    { "POST", "/m/a/act", "application/xml", "{}", RULE_UNREADABLE },
     { "GET", "/m/..", NULL, "", RULE_UNREADABLE },
     { "GET", "/f/a/%2e%2e/b", NULL, "", RULE_UNREADABLE },
     { "GET", "//m/a", NULL, "", RULE_UNREADABLE },
@@ -92,6 +107,27 @@ static void test_requests(void)
     expect((RuleRequest){ "GET", "b.test", 443, "/m/a" }, RULE_NO_TOOL);
     expect((RuleRequest){ "POST", "a.test", 443, "/m/a/act", JSON, "gzip", reader_of("{}", 2) },
            RULE_UNREADABLE);
+    expect((RuleRequest){ "POST", "a.test", 443, "/m/a/act", JSON, "Identity", reader_of("{}", 2) },
+           "act {'id':'a'}");
+    expect((RuleRequest){ "POST", "a.test", 443, "/m/a/act", FORM, NULL, reader_of("n=\0", 3) },
+           RULE_UNREADABLE);
+}
+
+static void test_large_bodies(void)
+{
+    g_autoptr(GString) many = g_string_new(NULL);
+    for (int i = 0; i < 10000; i++)
+        g_string_append_printf(many, "n%d&", i);
+    g_autofree char *long_one = g_strnfill(RULES_MAX_BODY_SIZE + 1, '&');
+    const char *bodies[] = { many->str, long_one };
+    g_auto(RuleLayers) layers = { { rules_of(rules) } };
+    for (size_t i = 0; i < G_N_ELEMENTS(bodies); i++) {
+        g_autoptr(GError) error = NULL;
+        RuleRequest request = { "POST", "a.test", 443, "/m/a/act", FORM };
+        request.body = reader_of(bodies[i], strlen(bodies[i]));
+        g_assert_null(rule_call_from_http(&layers, &request, &error));
+        g_assert_cmpstr(error_code(error), ==, "rules.too_large");
+    }
 }
 
 static void test_digest_covers_every_field(void)
@@ -129,6 +165,15 @@ static void test_permits(void)
         other[i] = permit[i] == '1' ? '0' : '1';
         g_assert_false(permit_redeem(permits, other, "call", now + 100, NULL));
     }
+    static const char *const malformed[] = {
+        "1.5",
+        "1.x.0.0",
+        "1.1000000000000000000000.0.0",
+        "1.5.000000000000000000000000000000000.0",
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(malformed); i++)
+        g_assert_false(permit_redeem(permits, malformed[i], "call", now, NULL));
+    g_assert_false(permit_redeem(permits, permit, "call", now - 1, NULL));
     g_assert_true(permit_redeem(permits, permit, "call", now + 5000, NULL));
     g_assert_false(permit_redeem(permits, permit, "call", now + 5000, NULL));
 
@@ -142,6 +187,7 @@ int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/rules/requests", test_requests);
+    g_test_add_func("/rules/large-bodies", test_large_bodies);
     g_test_add_func("/rules/digest-covers-every-field", test_digest_covers_every_field);
     g_test_add_func("/rules/permits", test_permits);
     return g_test_run();
