@@ -79,6 +79,11 @@ lint: lint-deps
 unit: test-deps
 	scripts/unit.sh $(ARGS)
 
+.PHONY: coverage
+coverage: test-deps
+	scripts/deps.sh coverage
+	scripts/coverage.sh $(ARGS)
+
 fuzz: deps
 	scripts/deps.sh fuzz
 	scripts/fuzz.sh $(FUZZ_SECONDS) $(ARGS)
