@@ -5,6 +5,7 @@ import gzip
 import hashlib
 import http.client
 import json
+import os
 import socket
 import struct
 import threading
@@ -16,6 +17,8 @@ from harness import Response
 from harness.authority import Authority
 from harness.broker import FORGET, Broker, fetch, placeholder_of, read_to_end, secure, send
 
+# ASan keeps freed memory, and turns mlock() into nothing.
+UNDER_ASAN = os.environ.get("KOSA8_TEST_SANITIZER") == "asan"
 KEY = "sk-real/0123456789+abcdefghijklmnop"
 FAKE = placeholder_of("KEY")
 API = "api.example.test"
@@ -235,7 +238,7 @@ def test_large_bodies_pass_both_ways_in_constant_memory(internet):
         for length in ({}, {"Content-Length": len(piece) * count, "Expect": "100-continue"}):
             answer = fetch(connection, "/", API, BEARER | length, "PUT", iter([piece] * count))
             assert hashlib.sha256(answer.body).hexdigest() == expected
-        assert broker.status("VmHWM") - before < 2048
+        assert UNDER_ASAN or broker.status("VmHWM") - before < 2048
     assert len(server.connections) == 1
 
 
@@ -345,7 +348,7 @@ def test_a_budget_runs_out_and_counts_what_was_spent_before(internet):
 def test_a_secret_is_rotated_and_forgotten_while_in_use(internet):
     server = internet.https(API)
     with broker_with(MODEL) as broker:
-        assert broker.status("VmLck") > 0
+        assert UNDER_ASAN or broker.status("VmLck") > 0
         connection = broker.pinhole()
         fetch(connection, "/m/", headers=AUTH)
         broker.set_secret("KEY", "the-second-key")
