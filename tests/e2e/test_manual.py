@@ -118,6 +118,7 @@ EXAMPLES = {
 }
 NOT_RUN = {
     "test_claude.py builds the kit and scripts the model": "README.1 daily.1 kits.1 mcp.3",
+    "it is a long build, and runs tests itself": "assurance.1",
     "test_cards.py has the card": "approvals.2",
     "it is a file, or a summary of options": "cli.1 network.4",
     "test_docker_cli.py has the Docker CLI": "docker.1 docker.2 docker.3",
