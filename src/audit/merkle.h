@@ -25,23 +25,3 @@ bool merkle_equal(MerkleHash a, MerkleHash b);
 /* The peaks joined, in hex. The caller frees it. */
 char *merkle_peaks_hex(const MerkleTree *tree);
 MUST_USE bool merkle_from_peaks(uint64_t size, Reader hex, MerkleTree *ret);
-
-/* That one tree is the start of another (RFC 9162 2.1.4). */
-typedef struct {
-    size_t count;
-    MerkleHash path[MERKLE_MAX_HEIGHT + 1];
-} MerkleProof;
-
-/* Begin with the older tree, and add each leaf up to `new_size`; `proof` is then complete. */
-typedef struct {
-    MerkleProof proof;
-    MerkleTree older, part;
-    uint64_t new_size, added;
-    unsigned level;
-} MerkleProver;
-
-void merkle_prover_begin(MerkleProver *prover, const MerkleTree *older, uint64_t new_size);
-void merkle_prover_add(MerkleProver *prover, Digest *digest, MerkleHash leaf);
-
-MUST_USE bool merkle_proof_holds(const MerkleProof *proof, uint64_t old_size, MerkleHash old_root,
-                                 uint64_t new_size, MerkleHash new_root);

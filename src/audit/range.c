@@ -2,34 +2,6 @@
 
 #include <inttypes.h>
 
-typedef struct {
-    const AuditQuery *query;
-    uint64_t first, last;
-} Search;
-
-static bool note_match(Reader line, const AuditEntry *entry, void *data, GError **error)
-{
-    Search *search = data;
-    if (audit_query_matches(search->query, entry)) {
-        search->first = search->first ? search->first : entry->sequence;
-        search->last = entry->sequence;
-    }
-    return true;
-}
-
-bool audit_range_find(const AuditView *view, const AuditQuery *query, uint64_t *ret_first,
-                      uint64_t *ret_last, GError **error)
-{
-    Search search = { query };
-    AuditReport report;
-    if (!audit_walk(view, &view->anchor.position, view->tip.sequence, note_match, &search, &report,
-                    error))
-        return false;
-    *ret_first = search.first;
-    *ret_last = search.last;
-    return true;
-}
-
 static bool check_bounds(const AuditView *view, const AuditAnchor *from, uint64_t last,
                          GError **error)
 {
@@ -63,32 +35,6 @@ bool audit_range_advance(const AuditView *view, AuditAnchor *at, uint64_t last, 
     AuditPosition from = at->position;
     return check_bounds(view, at, last, error) &&
            audit_walk(view, &from, last, advance_over, &advance, &advance.report, error);
-}
-
-typedef struct {
-    MerkleProver prover;
-    Digest *digest;
-} Proving;
-
-static bool prove_over(Reader line, const AuditEntry *entry, void *data, GError **error)
-{
-    Proving *proving = data;
-    merkle_prover_add(&proving->prover, proving->digest, merkle_leaf(proving->digest, line));
-    return true;
-}
-
-bool audit_range_prove(const AuditView *view, const AuditAnchor *older, uint64_t new_size,
-                       MerkleProof *ret, GError **error)
-{
-    g_autoptr(Digest) digest = digest_new();
-    Proving proving = { .digest = digest };
-    AuditReport report;
-    merkle_prover_begin(&proving.prover, &older->tree, new_size);
-    if (!check_bounds(view, older, new_size, error) ||
-        !audit_walk(view, &older->position, new_size, prove_over, &proving, &report, error))
-        return false;
-    *ret = proving.prover.proof;
-    return true;
 }
 
 AuditCheckpoint audit_range_checkpoint(const AuditView *view, const MerkleTree *tree,

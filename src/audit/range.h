@@ -1,8 +1,7 @@
 /* range.h - a run of authentic entries, and what ties it to the Merkle tree.
  *
- * The peaks before a run and its lines give the root after it. A consistency proof ties that root,
- * or the one before the run, to a checkpoint of any other size. All of it takes constant memory.
- * Each call fails with "audit.not_found" for an entry that is retired or past the view's tip, and
+ * The peaks before a run and its lines give the root after it. That takes constant memory.
+ * It fails with "audit.not_found" for an entry that is retired or past the view's tip, and
  * with "audit.busy" if entries were retired while it read. */
 #pragma once
 
@@ -10,18 +9,10 @@
 #include "audit/query.h"
 #include "audit/verify.h"
 
-/* The first and last entries that match; both 0 if none does. Ignores `query->last`. */
-MUST_USE bool audit_range_find(const AuditView *view, const AuditQuery *query, uint64_t *ret_first,
-                               uint64_t *ret_last, GError **error);
-
 /* Moves `at`, which begins as a copy of view->anchor, forward to just after entry `last`. `step`,
  * unless it is NULL, sees each entry on the way, once `at` includes it. */
 MUST_USE bool audit_range_advance(const AuditView *view, AuditAnchor *at, uint64_t last,
                                   AuditStep *step, void *data, GError **error);
-
-/* That the tree at `older` is the start of the tree of `new_size` entries. */
-MUST_USE bool audit_range_prove(const AuditView *view, const AuditAnchor *older, uint64_t new_size,
-                                MerkleProof *ret, GError **error);
 
 /* For audit_checkpoint_sign(). */
 AuditCheckpoint audit_range_checkpoint(const AuditView *view, const MerkleTree *tree,

@@ -43,15 +43,16 @@ static bool follow(Home *home, GString *answer, GError **error)
                      error);
 }
 
-static bool prove(Home *home, GString *answer, GError **error)
+static bool advance(Home *home, GString *answer, GError **error)
 {
     g_autoptr(AuditView) view = audit_view_open(home->audit.folder, error);
-    uint64_t first, last;
-    MerkleProof proof;
-    if (!view || !audit_range_find(view, &(AuditQuery){ "dev" }, &first, &last, error) ||
-        !audit_range_prove(view, &view->anchor, last, &proof, error))
+    if (!view)
         return false;
-    g_string_append_len(answer, (const char *)proof.path, (gssize)(proof.count * DIGEST_SIZE));
+    AuditAnchor at = view->anchor;
+    if (!audit_range_advance(view, &at, view->tip.sequence, NULL, NULL, error))
+        return false;
+    g_autofree char *peaks = merkle_peaks_hex(&at.tree);
+    g_string_append(answer, peaks);
     return true;
 }
 
@@ -217,8 +218,8 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         Reading *reading;
-    } readings[] = { { "verify", verify }, { "list", list },   { "follow", follow },
-                     { "prove", prove },   { "batch", batch }, { "status", status } };
+    } readings[] = { { "verify", verify },   { "list", list },   { "follow", follow },
+                     { "advance", advance }, { "batch", batch }, { "status", status } };
     g_test_init(&argc, &argv, NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(readings); i++) {
         g_autofree char *path = g_strconcat("/audit/fault/", readings[i].name, NULL);

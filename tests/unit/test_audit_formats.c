@@ -104,34 +104,6 @@ static void test_malformed_checkpoints(void)
     g_assert_null(audit_checkpoint_sign(&checkpoint, public, NULL));
 }
 
-static void test_proofs_at_the_edges(void)
-{
-    g_autoptr(Digest) digest = digest_new();
-    MerkleTree trees[4] = { 0 };
-    MerkleHash leaf = merkle_leaf(digest, reader_of("a", 1)), roots[4];
-    for (size_t i = 0; i < 4; i++) {
-        while (trees[i].size < i)
-            merkle_add(&trees[i], digest, leaf);
-        roots[i] = merkle_root(&trees[i]);
-    }
-    /* Leaves past the new size change nothing. */
-    MerkleProver from[2];
-    for (size_t i = 0; i < 2; i++) {
-        merkle_prover_begin(&from[i], &trees[i], 2);
-        for (int n = 0; n < 3; n++)
-            merkle_prover_add(&from[i], digest, leaf);
-        g_assert_true(merkle_proof_holds(&from[i].proof, i, roots[i], 2, roots[2]));
-    }
-    const MerkleProof *empty = &from[0].proof, *one = &from[1].proof;
-    const MerkleProof endless = { .count = G_N_ELEMENTS(endless.path) + 1 };
-    g_assert_false(merkle_proof_holds(empty, 0, roots[1], 2, roots[2]));
-    g_assert_false(merkle_proof_holds(one, 0, roots[0], 2, roots[2]));
-    g_assert_false(merkle_proof_holds(empty, 1, roots[1], 2, roots[2]));
-    g_assert_false(merkle_proof_holds(one, 2, roots[2], 1, roots[1]));
-    g_assert_false(merkle_proof_holds(one, 1, roots[1], 3, roots[2]));
-    g_assert_false(merkle_proof_holds(&endless, 1, roots[1], 2, roots[2]));
-}
-
 #define SINK(rest) "sinks: [{name: a, " rest "}]"
 #define MUTUAL "cert_file: /c, key_file: /k"
 #define THREE(a, b, c)                                                                             \
@@ -196,7 +168,6 @@ int main(int argc, char **argv)
     g_test_add_func("/audit/format/entries", test_malformed_entries);
     g_test_add_func("/audit/format/events", test_events_that_cannot_be_spelled);
     g_test_add_func("/audit/format/checkpoints", test_malformed_checkpoints);
-    g_test_add_func("/audit/format/proofs", test_proofs_at_the_edges);
     g_test_add_func("/audit/settings/sinks", test_settings);
     g_test_add_func("/audit/settings/defaults", test_default_settings);
     return g_test_run();

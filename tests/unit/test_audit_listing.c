@@ -191,8 +191,6 @@ static void test_a_step_ends_a_walk(void)
     g_assert_false(audit_walk(view, &view->anchor.position, AUDIT_WHOLE_LOG, stop_at,
                               &(uint64_t){ 3 }, &report, &error));
     g_assert_cmpstr(error_code(error), ==, "reader.gone");
-    MerkleProof proof;
-    g_assert_false(audit_range_prove(view, &at, 3, &proof, NULL));
 }
 
 int main(int argc, char **argv)

@@ -1,4 +1,4 @@
-/* The streaming tree and its proofs, against RFC 9162's recursive definitions. */
+/* The streaming tree, against RFC 9162's recursive definition. */
 #include "audit/merkle.h"
 #include "base/text.h"
 
@@ -29,26 +29,6 @@ static MerkleHash defined_root(const MerkleHash *first, size_t count)
     return root;
 }
 
-/* SUBPROOF, 2.1.4.1. */
-static void defined_proof(size_t m, const MerkleHash *first, size_t count, bool is_whole,
-                          MerkleProof *proof)
-{
-    size_t k = split(count);
-    MerkleHash last;
-    if (m == count && is_whole)
-        return;
-    if (m == count) {
-        last = defined_root(first, count);
-    } else if (m <= k) {
-        defined_proof(m, first, k, is_whole, proof);
-        last = defined_root(first + k, count - k);
-    } else {
-        defined_proof(m - k, first + k, count - k, false, proof);
-        last = defined_root(first, k);
-    }
-    proof->path[proof->count++] = last;
-}
-
 static void assert_hash(MerkleHash hash, const char *expected)
 {
     g_autofree char *hex = text_hex(hash.bytes, DIGEST_SIZE);
@@ -73,38 +53,6 @@ static void test_roots(void)
     }
 }
 
-static void check_proof(Digest *digest, size_t m, size_t n)
-{
-    MerkleProver prover;
-    merkle_prover_begin(&prover, &trees[m], n);
-    for (size_t i = m; i < n; i++)
-        merkle_prover_add(&prover, digest, leaves[i]);
-    MerkleProof defined = { 0 }, *proof = &prover.proof;
-    defined_proof(m, leaves, n, true, &defined);
-    g_assert_cmpmem(proof->path, proof->count * DIGEST_SIZE, defined.path,
-                    defined.count * DIGEST_SIZE);
-
-    MerkleHash older = merkle_root(&trees[m]), newer = merkle_root(&trees[n]), other = { 0 };
-    g_assert_true(merkle_proof_holds(proof, m, older, n, newer));
-    g_assert_false(merkle_proof_holds(proof, m, other, n, newer));
-    g_assert_false(merkle_proof_holds(proof, m, older, n, other));
-    for (size_t i = 0; i < proof->count; i++) {
-        proof->path[i].bytes[0] ^= 1;
-        g_assert_false(merkle_proof_holds(proof, m, older, n, newer));
-        proof->path[i].bytes[0] ^= 1;
-    }
-    proof->count++;
-    g_assert_false(merkle_proof_holds(proof, m, older, n, newer));
-}
-
-static void test_proofs(void)
-{
-    g_autoptr(Digest) digest = digest_new();
-    for (size_t n = 1; n <= LEAVES; n += n < 20 ? 1 : 5)
-        for (size_t m = 1; m <= n; m++)
-            check_proof(digest, m, n);
-}
-
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -115,6 +63,5 @@ int main(int argc, char **argv)
         merkle_add(&trees[i + 1], digest, leaves[i]);
     }
     g_test_add_func("/merkle/roots", test_roots);
-    g_test_add_func("/merkle/proofs", test_proofs);
     return g_test_run();
 }
