@@ -6,6 +6,14 @@
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 void __tsan_acquire(void *address);
 void __tsan_release(void *address);
+const char *__tsan_default_suppressions(void);
+
+/* What GLib reads and frees under locks of its own, which never pass through these functions. */
+const char *__tsan_default_suppressions(void)
+{
+    return "race:g_thread_pool_free\nrace:g_quark_from_string\nrace:g_intern_string\nrace:g_"
+           "strerror\n";
+}
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
 #define REAL(name)                                                                                 \
@@ -15,6 +23,19 @@ void __tsan_release(void *address);
             __atomic_store_n(&found, dlsym(RTLD_NEXT, #name), __ATOMIC_RELAXED);                   \
         (__typeof__(&(name)))__atomic_load_n(&found, __ATOMIC_RELAXED);                            \
     })
+
+/* The first error makes a lock. */
+__attribute__((constructor)) static void make_first_error(void)
+{
+    g_error_free(g_error_new_literal(G_FILE_ERROR, 0, ""));
+}
+
+/* Only so that the suppression has a frame to match. */
+GQuark g_quark_from_string(const gchar *string)
+{
+    volatile GQuark quark = REAL(g_quark_from_string)(string);
+    return quark;
+}
 
 void g_mutex_lock(GMutex *mutex)
 {

@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -48,6 +49,12 @@ UNCHECKED void __sanitizer_on_print(const char *text)
         reports->text[at + i] = from[i];
 }
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+
+/* Before 2.76, GLib would reuse small blocks out of a sanitizer's sight. */
+__attribute__((constructor(101))) static void show_every_block(void)
+{
+    setenv("G_SLICE", "always-malloc", 1);
+}
 
 __attribute__((constructor)) static void map_reports(void)
 {
