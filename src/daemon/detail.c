@@ -2,6 +2,10 @@
 
 #include "sandbox/rules.h"
 
+/* A refused caller must neither fill the disk, nor make its entry too large to be written. */
+#define MAX_REFUSAL_SIZE 16384
+#define MAX_TARGET_SIZE 1024
+
 /* Names, labels and rules: what an assessor must read to know what was allowed. */
 static const char *const readable_keys[] = {
     "actions", "tools",     "address",  "allow",     "classification",
@@ -12,7 +16,7 @@ static const char *const readable_keys[] = {
     "workdir", "workspace", "commit",   "downloads", "kit_digest",
     "source",  "target",    "type",     "sensitive", "sha256",
     "tag",     "images",    "registry", "platform",  "mcp",
-    "aliases", NULL,
+    "aliases", "role",      NULL,
 };
 
 static const char *const result_keys[] = {
@@ -116,6 +120,19 @@ json_t *detail_of_request(RouteClass class, const Request *request)
                      json_object_size(request->args) ? describe("", request->args, &salted) : NULL);
 }
 
+json_t *detail_of_refusal(RouteClass class, const Request *request, const GError *error)
+{
+    json_t *detail = detail_of_request(class, request);
+    g_autofree char *text = json_canonical(detail);
+    if (strlen(text) > MAX_REFUSAL_SIZE) {
+        json_decref(detail);
+        g_autofree char *digest = conceal_with_salt(NULL, text);
+        detail = json_pack("{ss ss}", "class", route_class_name(class), "oversized", digest);
+    }
+    json_object_update_new(detail, detail_of_error(error));
+    return detail;
+}
+
 static json_t *pick(const json_t *result)
 {
     json_t *picked = json_object();
@@ -157,7 +174,7 @@ const char *detail_target(const Request *request, const json_t *result)
                                  json_get_string(result, "name") };
     for (size_t i = 0; i < G_N_ELEMENTS(candidates); i++)
         if (candidates[i])
-            return candidates[i];
+            return strlen(candidates[i]) <= MAX_TARGET_SIZE ? candidates[i] : "(too long)";
     return "";
 }
 

@@ -16,6 +16,8 @@ bool detail_is_readable(const char *key, const char *text);
 /* Each returns a new object. */
 json_t *detail_of_arguments(json_t *args, const Concealer *how);
 json_t *detail_of_request(RouteClass class, const Request *request);
+/* The request and the error, at a bounded size. */
+json_t *detail_of_refusal(RouteClass class, const Request *request, const GError *error);
 json_t *detail_of_result(const json_t *result);
 json_t *detail_of_error(const GError *error);
 

@@ -103,9 +103,8 @@ bool gate_permit(const Gate *gate, const Route *route, const Request *request, G
     if (permission_check_route(route, request->caller, request->grant, error) &&
         permission_check_args(route, request, error))
         return true;
-    g_autoptr(json_t) detail = detail_of_request(route->class, request),
+    g_autoptr(json_t) detail = detail_of_refusal(route->class, request, *error),
                       refs = refs_of(request->caller);
-    json_object_update_new(detail, detail_of_error(*error));
     json_object_set_new(detail, "route", json_string(route->path));
     AuditEvent event = event_by(request->caller, route->action ? route->action : "api.read",
                                 detail_status(NULL, *error));
@@ -157,7 +156,8 @@ json_t *gate_perform(const Gate *gate, const Caller *caller, const Route *route,
 
     g_auto(Clearance) clearance = { 0 };
     bool cleared = clearance_obtain(gate->approvals, route, request, &clearance, error);
-    g_autoptr(json_t) asked = detail_of_request(clearance.class, request);
+    g_autoptr(json_t) asked = cleared ? detail_of_request(clearance.class, request)
+                                      : detail_of_refusal(clearance.class, request, *error);
     AuditEvent event = event_by(caller, route->action, "intent");
     event.target = detail_target(request, NULL);
     g_autoptr(json_t) refs = refs_of(caller);
@@ -165,7 +165,6 @@ json_t *gate_perform(const Gate *gate, const Caller *caller, const Route *route,
     json_object_update(refs, clearance.refs);
     event.refs = json_object_size(refs) ? refs : NULL;
     if (!cleared) {
-        json_object_update_new(asked, detail_of_error(*error));
         event.status = detail_status(NULL, *error);
         record_afterwards(gate, &event);
         return NULL;
