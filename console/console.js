@@ -172,8 +172,17 @@ async function refreshSandboxes() {
   if (box.name === chosen) show("denials", denied ?? [], drawDenials);
 }
 
+// A remote token may not see held calls, and each refusal is logged.
+let heldIsClosed = false;
+
 async function refreshHeld() {
-  show("held", (await askJson("held")).calls, drawHeld);
+  if (heldIsClosed) return;
+  try {
+    show("held", (await askJson("held")).calls, drawHeld);
+  } catch (error) {
+    heldIsClosed = error.message.includes("access.denied");
+    throw error;
+  }
 }
 
 async function refreshLog() {

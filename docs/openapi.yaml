@@ -57,6 +57,8 @@ paths:
                   spares_wanted: {type: integer}
                   allow_mount: {type: [string, "null"]}
                   offline: {type: boolean}
+                  listen_tls: {type: [string, "null"]}
+                  listen_unix: {type: [string, "null"]}
   /v1/metrics:
     get:
       summary: "Counts, in Prometheus's text format"
@@ -1886,6 +1888,7 @@ components:
         ports: {type: array, items: {$ref: "#/components/schemas/Port"}}
         mounts: {anyOf: [{type: array, items: {$ref: "#/components/schemas/Mount"}}, {type: "null"}]}
         workspace: {type: [string, "null"]}
+        remote_workspace: {type: boolean, description: That folder is on a remote caller's machine}
         live: {type: [string, "null"]}
         kit: {type: [string, "null"]}
         rules: {}

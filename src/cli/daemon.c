@@ -24,6 +24,12 @@ static void print_status(const json_t *status)
     print_line("kosa8d %s is running as process %d", version ? version : "?",
                (int)json_get_integer(status, "pid", 0));
     print_line("State folder: %s", json_get_string(status, "home"));
+    static const char *const listeners[] = { "listen_tls", "listen_unix" };
+    for (size_t i = 0; i < G_N_ELEMENTS(listeners); i++) {
+        const char *address = json_get_string(status, listeners[i]);
+        if (address && *address)
+            print_line("Listens at:   %s", address);
+    }
     print_line("Accelerator:  %s", accelerator ? accelerator : "chosen with the first sandbox");
     print_line("Sandboxes:    %d, of which %d running",
                (int)json_get_integer(status, "sandboxes", 0),

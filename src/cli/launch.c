@@ -20,12 +20,17 @@ const char *launch_shared_address(void)
     return address && *address ? address : NULL;
 }
 
+bool launch_is_remote(void)
+{
+    return launch_shared_address() && tls_socket_is_address(launch_shared_address());
+}
+
 int launch_find_daemon(pid_t *ret_pid, GError **error)
 {
-    const char *address = launch_shared_address();
-    if (address)
-        return tls_socket_is_address(address) ? tls_socket_connect(address, error)
-                                              : shared_socket_connect(address, error);
+    if (launch_is_remote())
+        return tls_socket_connect(launch_shared_address(), error);
+    if (launch_shared_address())
+        return shared_socket_connect(launch_shared_address(), error);
     g_autofree char *home = paths_home();
     auto_fd fd = api_connect(home);
     struct ucred peer;

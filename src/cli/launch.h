@@ -13,3 +13,5 @@ int launch_reach_daemon(GError **error);
 
 /* $KOSA8_HOST, or NULL. With it, both of those reach that shared daemon, and set no *ret_pid. */
 const char *launch_shared_address(void);
+/* Whether that is reached over TLS. */
+bool launch_is_remote(void);

@@ -10,6 +10,7 @@
 #include "cli/print.h"
 #include "cli/report.h"
 #include "crypto/cipher.h"
+#include "crypto/digest.h"
 #include "crypto/hex.h"
 #include "image/reference.h"
 
@@ -58,6 +59,10 @@ static Secret *read_key(const char *path, GError **error)
         more = fd_read_some(fd, secret_bytes(text) + size, KEY_FILE_MAX - size, DEADLINE_NEVER);
         size += (size_t)MAX(more, 0);
     }
+    if (more < 0 && digest_is_hex(path))
+        return fail_null(error, "encryption.required",
+                         "--key-file was given a key, which others on this host may have "
+                         "seen\nGive it the name of the key's file.");
     if (more < 0)
         return fail_null(error, "encryption.required", "cannot read the key %s: %s\n" MAKE_ONE,
                          path, g_strerror(errno));

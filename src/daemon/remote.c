@@ -11,11 +11,13 @@
 
 /* Half of the server's, so that local callers always find room. */
 #define MAX_VISITORS 512
+#define MAX_VISITORS_EACH_ADDRESS 256
 /* A stranger has shown no good token yet. */
 #define MAX_STRANGERS 128
 #define MAX_STRANGERS_EACH_ADDRESS 32
 /* For a stranger to read why it was refused. */
 #define STRANGER_LINGER_MS 2000
+#define COMPLAINT_INTERVAL_MS 60000
 
 static GMutex lock;
 static GQueue visitors;
@@ -59,16 +61,18 @@ static bool name_peer(int wire, Caller *ret)
 static bool enter(Visitor *visitor)
 {
     LOCK_SCOPE(&lock);
-    unsigned strangers = 0, from_there = 0;
+    unsigned strangers = 0, from_there = 0, strangers_from_there = 0;
     for (GList *item = visitors.head; item; item = item->next) {
         Visitor *other = item->data;
-        if (g_atomic_int_get(&other->known))
-            continue;
-        strangers++;
-        from_there += g_str_equal(other->peer.address, visitor->peer.address);
+        bool is_stranger = !g_atomic_int_get(&other->known);
+        bool is_from_there = g_str_equal(other->peer.address, visitor->peer.address);
+        strangers += is_stranger;
+        from_there += is_from_there;
+        strangers_from_there += is_stranger && is_from_there;
     }
     if (visitors.length >= MAX_VISITORS || strangers >= MAX_STRANGERS ||
-        from_there >= MAX_STRANGERS_EACH_ADDRESS)
+        from_there >= MAX_VISITORS_EACH_ADDRESS ||
+        strangers_from_there >= MAX_STRANGERS_EACH_ADDRESS)
         return false;
     g_queue_push_tail(&visitors, visitor);
     return true;
@@ -78,6 +82,17 @@ static void leave(Visitor *visitor)
 {
     LOCK_SCOPE(&lock);
     g_queue_remove(&visitors, visitor);
+}
+
+/* A failed handshake is the peer's affair. Anyone can cause the rest at will, once it can fail. */
+static void complain(const GError *error)
+{
+    static Deadline quiet_until;
+    LOCK_SCOPE(&lock);
+    if (error_is(error, "daemon.unreachable") || deadline_left(quiet_until) != 0)
+        return;
+    quiet_until = deadline_in(COMPLAINT_INTERVAL_MS);
+    g_message("cannot serve over TLS: %s", error->message);
 }
 
 static void converse(const Service *service, Visitor *visitor, int *wire)
@@ -92,7 +107,7 @@ static void converse(const Service *service, Visitor *visitor, int *wire)
     g_autoptr(Child) helper = tls_socket_accept(*wire, g_getenv(TLS_CERTIFICATE_VARIABLE),
                                                 g_getenv(TLS_PRIVATE_VARIABLE), &plain, &error);
     if (!helper) {
-        g_message("cannot serve %s: %s", visitor->peer.address, error->message);
+        complain(error);
         return;
     }
     fd_close(wire);

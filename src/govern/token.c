@@ -193,9 +193,10 @@ static bool open_record(const char *id, const json_t *record, Caller *ret, json_
         json_get_integer(record, "version", 0) != version_for(role) || !name || !owner)
         return fail_unknown(error);
     if (has_expired(record, g_get_real_time()))
-        return fail(error, "token.denied",
-                    "the token has expired\nA person makes another with `kosa8 token new %s`.",
-                    name);
+        return fail(
+            error, "token.denied",
+            "the token has expired\nA person makes another with `kosa8 token new %s --role %s`.",
+            name, roles[role]);
     if (role == TOKEN_FOR_REMOTE) {
         g_autofree char *mark = g_strconcat(CALLER_REMOTE_PREFIX, name, NULL);
         *ret = caller_of_owner(mark);

@@ -108,7 +108,7 @@ Child *tls_socket_accept(int wire, const char *certificate, const char *key, int
     if (!make_pair(SOCK_STREAM, &ours, &theirs, error))
         return NULL;
     Child *helper =
-        start_helper((const char *[]){ "accept", certificate, key }, wire, theirs, -1, error);
+        start_and_hear((const char *[]){ "accept", certificate, key }, wire, theirs, error);
     if (helper)
         *ret_plain = fd_steal(&ours);
     return helper;

@@ -30,7 +30,8 @@ MUST_USE bool tls_socket_parse(const char *text, char **ret_host, uint16_t *ret_
 
 /* Whether kosa8-tls can use these PEM files. */
 MUST_USE bool tls_socket_check(const char *certificate, const char *key, GError **error);
-/* Borrows `wire`, an accepted TCP connection. *ret_plain is the caller's to close. */
+/* Shakes hands on `wire`, an accepted TCP connection, which it borrows. *ret_plain is the caller's
+ * to close. */
 Child *tls_socket_accept(int wire, const char *certificate, const char *key, int *ret_plain,
                          GError **error);
 /* A plain socket to a daemon whose certificate has been verified, or -1. */

@@ -74,7 +74,7 @@ static bool check_status(const Registry *registry, const WebAnswer *answer, GErr
                     registry->name, subject, said, registry->name);
     if (answer->status == 404)
         return fail(error, "image.not_found",
-                    "%s does not have that of %s: %.200s\nCheck the name and the tag.",
+                    "%s has no such tag or digest in %s: %.200s\nCheck the name and the tag.",
                     registry->name, subject, said);
     bool passing = answer->status == 408 || answer->status == 429 || answer->status / 100 == 5;
     return fail(error, passing ? "registry.busy" : "registry.failed", "%s answered %ld: %.200s",

@@ -129,8 +129,8 @@ static bool fail_handshake(const SSL *tls, const char *otherwise, GError **error
                     " to the certificate of its issuer.",
                     X509_verify_cert_error_string(verdict));
     return fail(error, "daemon.unreachable",
-                "the TLS handshake failed: %s\nCheck that KOSA8_HOST names a kosa8 daemon. If it "
-                "is busy, try again.",
+                "the TLS handshake failed: %s\nCheck that KOSA8_HOST names a kosa8 daemon. It may "
+                "be busy, or its kosa8d.log may say that its certificate is unusable.",
                 first_reason(otherwise));
 }
 

@@ -227,6 +227,15 @@ def test_a_renewed_certificate_needs_no_restart_whatever_its_layout(server):
     server.laptop("ls", env={"KOSA8_HOST": f"{HOST_ADDRESS}:{server.port}"})
 
 
+def test_the_server_says_where_it_listens_and_why_it_cannot_serve(empty_kosa8, module_internet):
+    server = Server(empty_kosa8, module_internet)
+    assert f"tls://{HOST_ADDRESS}:{server.port}" in empty_kosa8("daemon", "status").stdout
+    assert '"role":"metrics"' in empty_kosa8("audit", "log", "--json").stdout
+    shutil.copy(server.ca.key, server.key)
+    assert "kosa8d.log" in refused(server.laptop, "daemon.unreachable", "ls")
+    wait_until(lambda: "cannot use" in (empty_kosa8.home / "kosa8d.log").read_text())
+
+
 def test_metrics_count_requests_and_hold_no_callers_text(server):
     key = ("kosa8_request_seconds_count", "GET", "/v1/sandboxes/{name}", "failed")
     before = server.metrics()
@@ -245,7 +254,10 @@ def test_metrics_count_requests_and_hold_no_callers_text(server):
 
 def test_a_metrics_token_reads_metrics_alone_and_no_other_token_does(server):
     assert server.ask("/v1/sandboxes", server.scraper)[0] == 403
-    assert server.ask("/v1/sandboxes", server.scraper, body={"name": "x"})[0] == 403
+    assert server.ask("/v1/sandboxes", server.scraper, body={"name": "x" * 600_000})[0] == 403
+    entry = log_of(server.local)[-1]
+    assert (entry["action"], entry["status"]) == ("sandbox.create", "denied")
+    assert len(str(entry)) < 2000
     for token in (server.laptop.env["KOSA8_TOKEN"], server.token("curious")):
         assert server.ask("/v1/metrics", token)[0] == 403
 
@@ -305,13 +317,14 @@ def test_a_workspace_goes_out_and_its_changes_come_back(lab, repository):
     ran = lab.laptop("run", "--name", "work", "--", "sh", "-c", script, cwd=repository, check=3)
     assert ran.stdout == "hello\n"
     assert "+more" in lab.laptop("diff", "work").stdout
-    refused(lab.local, "workspace.denied", "apply", "work", "-y")
+    for name in ("work", lab.local("fork", "work").stdout.strip()):
+        refused(lab.local, "workspace.denied", "apply", name, "-y")
+    lab.local("rm", "-f", name)
     assert (repository / "README").read_text() == "hello\n"
     lab.laptop("apply", "work", "-y")
     assert (repository / "README").read_text() == "hello\nmore\n"
 
     (repository / "later").write_text("from the laptop\n")
-    lab.laptop("start", "work")
     lab.laptop("sync", "work")
     lab.laptop("cp", "work:/workspace/later", repository / "back")
     assert (repository / "back").read_text() == "from the laptop\n"
@@ -324,6 +337,21 @@ def test_a_workspace_goes_out_and_its_changes_come_back(lab, repository):
     refused(other, "sandbox.not_found", "inspect", "work")
     lab.laptop("rewind", "work", "-y")
     lab.laptop("rm", "-f", "work")
+
+
+@pytest.mark.soak
+def test_a_token_at_one_address_cannot_take_every_connection(server):
+    wait_until(lambda: not server.helpers())
+    headers = {"Authorization": f"Bearer {server.laptop.env['KOSA8_TOKEN']}"}
+    headers |= {"Connection": "Upgrade", "Upgrade": "kosa8-stream/1"}
+    with contextlib.ExitStack() as held:
+        connections = [held.enter_context(contextlib.closing(server.connect())) for _ in range(257)]
+        for connection in connections[:-1]:
+            connection.request("GET", "/v1/events", headers=headers)
+            assert b" 101 " in connection.sock.recv(4096)
+        with pytest.raises((ssl.SSLError, ConnectionError)):
+            connections[-1].connect()
+    wait_until(lambda: not server.helpers())
 
 
 @pytest.mark.soak

@@ -188,6 +188,8 @@ def test_a_wrong_key_or_changed_content_gets_nothing_in(empty_kosa8, registry, k
     add_snapshot(empty_kosa8, "sent", 2 << 20)
     empty_kosa8("snapshot", "push", "sent", name, "--key-file", key)
     empty_kosa8("snapshot", "rm", "sent")
+    digits = key.read_text().strip()
+    assert digits not in empty_kosa8("snapshot", "pull", name, "--key-file", digits, check=1).stderr
     good = Pushed.read(registry, "good")
     (data,) = good.parts
     one, two, end = data[:BLOCK], data[BLOCK:-16], data[-16:]

@@ -1,7 +1,7 @@
 #include "cli/workspace/records.h"
 
 #include "cli/client.h"
-#include "govern/caller.h"
+#include "cli/launch.h"
 #include "sandbox/workspace/baseline.h"
 
 GBytes *record_fetch(const char *sandbox, const char *which, GError **error)
@@ -36,8 +36,8 @@ Root *record_open_workspace(const char *name, Baseline **ret_baseline, GError **
             "%s shares %s live, so there is nothing to diff, apply or sync: its changes are "
             "already there\nUse 'git diff' in that folder.",
             name, live);
-    /* Its maker chose that path, and a token finds only its own sandboxes. */
-    if (caller_mark_is_remote(json_get_string(sandbox, "owner")) && !client_token())
+    /* The same path on this machine is another folder, which its maker had no right to name. */
+    if (folder && json_get_bool(sandbox, "remote_workspace") != launch_is_remote())
         return fail_null(
             error, "workspace.denied",
             "%s is a copy of a folder on another machine\nRun this there, or fetch its "

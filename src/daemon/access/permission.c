@@ -31,16 +31,18 @@ bool permission_check_route(const Route *route, const Caller *caller, const json
     if (caller->role == TOKEN_FOR_METRICS)
         return g_str_equal(route->path, METRICS_PATH) ||
                fail(error, DENIED, "this token reads only " METRICS_PATH "\nUse another.");
-    if (caller->role == TOKEN_FOR_REMOTE && concerns_agents(route))
-        return fail(
-            error, DENIED,
-            "%s is closed to a remote token\nDo it on the server, or with an agent's token.", what);
+    bool for_people = audience == OPEN_TO_PEOPLE || audience == OPEN_TO_AGENTS;
+    if (caller->role == TOKEN_FOR_REMOTE)
+        return (for_people && !concerns_agents(route)) ||
+               fail(error, DENIED, "%s is closed to a remote token\n%s", what,
+                    audience == OPEN_TO_AGENTS ? "Use an agent's token."
+                                               : "Run this on the server.");
     if (caller->kind == CALLER_AUDITOR)
         return route->class == CLASS_READ || audience == OPEN_TO_AUDITORS ||
                fail(error, DENIED, "%s is an auditor, and can only read\nAsk its owner to do it.",
                     caller->name);
     if (caller->kind == CALLER_PERSON)
-        return audience == OPEN_TO_PEOPLE || audience == OPEN_TO_AGENTS ||
+        return for_people ||
                fail(error, DENIED,
                     "on a shared server, %s is not open to everyone\nAsk its administrator.", what);
     if (audience != OPEN_TO_AGENTS)

@@ -5,6 +5,8 @@
 #include "base/offline.h"
 #include "base/text.h"
 #include "http/api.h"
+#include "http/shared_socket.h"
+#include "http/tls_socket.h"
 #include "sandbox/core/state.h"
 #include "sandbox/mounts/mounts.h"
 #include "sandbox/operations.h"
@@ -51,6 +53,9 @@ json_t *sandbox_describe(Sandbox *sandbox)
     json_object_set_new(description, "encrypted",
                         json_boolean(json_get_bool(record->profile, "encrypted")));
 
+    json_object_set_new(description, "remote_workspace",
+                        json_boolean(json_get_bool(record->profile, "remote_workspace")));
+
     for (size_t i = 0; i < G_N_ELEMENTS(shown); i++) {
         json_t *value = json_deep_copy(json_object_get(record->profile, shown[i]));
         json_object_set_new(description, shown[i], value ? value : json_null());
@@ -92,11 +97,12 @@ json_t *engine_status(Engine *engine, const char *name, const json_t *args, GErr
     }
     const Hypervisor *hypervisor = g_atomic_pointer_get(&engine->hypervisor);
     return json_pack(
-        "{ss si ss? ss? si si si si si ss? sb}", "version", KOSA8_VERSION, "pid", getpid(),
+        "{ss si ss? ss? si si si si si ss? sb ss? ss?}", "version", KOSA8_VERSION, "pid", getpid(),
         "accelerator", hypervisor ? hypervisor_accelerator(hypervisor) : NULL, "qemu",
         hypervisor ? hypervisor->version : NULL, "sandboxes", (int)sandboxes->len, "running",
         running, "spares", (int)spares_ready(engine->spares, SPARES_FOR_CREATE), "rewind_spares",
         (int)spares_ready(engine->spares, SPARE_FOR_REWIND), "spares_wanted",
         (int)spares_wanted(engine->spares), "allow_mount", g_getenv(API_ALLOW_MOUNT_VARIABLE),
-        "offline", offline_is_on());
+        "offline", offline_is_on(), "listen_tls", g_getenv(TLS_LISTEN_VARIABLE), "listen_unix",
+        g_getenv(SHARED_LISTEN_VARIABLE));
 }

@@ -17,7 +17,7 @@ typedef struct {
     char *parent;             /* the sandbox that it was forked from, or NULL */
     /* What a copy of the sandbox inherits:
      * {image, env, lineage, has_workspace, workspace?, live?, kit?, classification?,
-     *  owner?, kit_signer?, rules?, ancestors?} */
+     *  owner?, kit_signer?, rules?, ancestors?, remote_workspace?} */
     json_t *profile;
     SandboxState state;
     bool unapplied; /* while not running: whether it has, or may have, unapplied work */

@@ -147,8 +147,11 @@ static json_t *first_profile(Engine *engine, const json_t *args, GError **error)
     if (live && (checked < 0 || !pin_check("folder", live, share, error)))
         return NULL;
     g_autofree char *lineage = random_hex(16);
-    return json_pack("{ss s{} ss sb ss*}", "image", IMAGE_DEFAULT, "env", "lineage", lineage,
-                     "has_workspace", given(args, "workspace") != NULL, "live", share);
+    bool copies = given(args, "workspace"),
+         remote = caller_current() && caller_is_remote(caller_current());
+    return json_pack("{ss s{} ss sb ss* so*}", "image", IMAGE_DEFAULT, "env", "lineage", lineage,
+                     "has_workspace", copies, "live", share, "remote_workspace",
+                     copies && remote ? json_true() : NULL);
 }
 
 static Manifest *find_template(HeldSandbox *sandbox, Shape shape, const json_t *args,
