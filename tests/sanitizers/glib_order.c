@@ -8,11 +8,10 @@ void __tsan_acquire(void *address);
 void __tsan_release(void *address);
 const char *__tsan_default_suppressions(void);
 
-/* What GLib reads and frees under locks of its own, which never pass through these functions. */
+/* GLib frees a pool, and a queue's links, under locks that never pass through these functions. */
 const char *__tsan_default_suppressions(void)
 {
-    return "race:g_thread_pool_free\nrace:g_quark_from_string\nrace:g_intern_string\nrace:g_"
-           "strerror\n";
+    return "race:g_thread_pool_free\nrace:g_queue_pop_tail\n";
 }
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
@@ -28,13 +27,6 @@ const char *__tsan_default_suppressions(void)
 __attribute__((constructor)) static void make_first_error(void)
 {
     g_error_free(g_error_new_literal(G_FILE_ERROR, 0, ""));
-}
-
-/* Only so that the suppression has a frame to match. */
-GQuark g_quark_from_string(const gchar *string)
-{
-    volatile GQuark quark = REAL(g_quark_from_string)(string);
-    return quark;
 }
 
 void g_mutex_lock(GMutex *mutex)
@@ -153,4 +145,19 @@ void g_atomic_rc_box_release_full(gpointer mem_block, GDestroyNotify clear_func)
     __tsan_release(mem_block);
     clearing = clear_func;
     REAL(g_atomic_rc_box_release_full)(mem_block, clear_last);
+}
+
+/* GLib has one lock for these two. */
+static GMutex quarks;
+
+GQuark g_quark_from_string(const gchar *string)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&quarks);
+    return REAL(g_quark_from_string)(string);
+}
+
+const gchar *g_intern_string(const gchar *string)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&quarks);
+    return REAL(g_intern_string)(string);
 }
