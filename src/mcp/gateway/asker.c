@@ -1,5 +1,6 @@
 #include "mcp/gateway/asker.h"
 
+#include "base/lock.h"
 #include "govern/grant.h"
 #include "mcp/definition.h"
 #include "mcp/gateway/pins.h"
@@ -53,7 +54,8 @@ bool mcp_asker_reaches(const McpAsker *asker, const char *server)
 /* Its name within `server`, or NULL. A bare name never passes for another server's tool. */
 static const char *name_within(McpServer *server, const char *name, bool pinned_only)
 {
-    g_autoptr(json_t) record = mcp_server_record(server);
+    LOCK_SCOPE(&server->lock);
+    const json_t *record = server->record;
     g_autofree char *prefix = g_strconcat(server->name, TOOL_SEPARATOR, NULL);
     const char *own = g_str_has_prefix(name, prefix) ? &name[strlen(prefix)] : NULL;
     if (json_get_bool(record, "unprefixed") && !strstr(name, TOOL_SEPARATOR) &&

@@ -60,7 +60,7 @@ static bool pass_pin(Call *call, GError **error)
 {
     McpServer *server = call->tool.server;
     if (!server) {
-        call->definition = json_incref((json_t *)mcp_native_definition(call->tool.name));
+        call->definition = json_deep_copy(mcp_native_definition(call->tool.name));
         return true;
     }
     call->upstream = mcp_server_survey(server, error);

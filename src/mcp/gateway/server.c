@@ -3,7 +3,7 @@
 #include "base/lock.h"
 #include "mcp/gateway/pins.h"
 
-McpServer *mcp_server_new(json_t *record)
+McpServer *mcp_server_new(const json_t *record)
 {
     McpServer *server = g_atomic_rc_box_new0(McpServer);
     server->name = g_strdup(json_get_string(record, "name"));
@@ -11,7 +11,7 @@ McpServer *mcp_server_new(json_t *record)
     server->keeper = caller_of_owner(json_get_string(record, "owner"));
     g_snprintf(server->keeper.name, sizeof server->keeper.name, "mcp-gateway:%s", server->name);
     server->api = mcp_client_for(&server->keeper);
-    server->record = json_incref(record);
+    server->record = json_deep_copy(record);
     g_mutex_init(&server->survey_lock);
     g_mutex_init(&server->lock);
     g_cond_init(&server->surveyed);
@@ -45,13 +45,14 @@ void mcp_server_unref(McpServer *server)
 json_t *mcp_server_record(McpServer *server)
 {
     LOCK_SCOPE(&server->lock);
-    return json_incref(server->record);
+    return json_deep_copy(server->record);
 }
 
 json_t *mcp_server_describe(McpServer *server)
 {
     LOCK_SCOPE(&server->lock);
-    json_t *shown = json_copy(server->record), *offer;
+    g_autoptr(json_t) shown = json_copy(server->record);
+    json_t *offer;
     int pinned = 0, offered = 0;
     const char *tool;
     json_object_foreach (json_object_get(shown, "offered"), tool, offer) {
@@ -68,11 +69,11 @@ json_t *mcp_server_describe(McpServer *server)
     json_object_update_new(shown, json_pack("{si si ss ss?}", "pinned", pinned, "withheld",
                                             offered - pinned, "state", problem ? "failed" : state,
                                             "problem", problem));
-    return shown;
+    return json_deep_copy(shown);
 }
 
 /* With `lock` held. NULL removes it from the store. */
-static bool store_record(McpServer *server, json_t *record, GError **error)
+static bool store_record(McpServer *server, const json_t *record, GError **error)
 {
     if (server->retired)
         return fail(error, "server.not_found", "the MCP server %s was removed", server->name);
@@ -81,7 +82,7 @@ static bool store_record(McpServer *server, json_t *record, GError **error)
     server->retired = !record;
     if (record) {
         json_decref(server->record);
-        server->record = json_incref(record);
+        server->record = json_deep_copy(record);
     }
     return true;
 }

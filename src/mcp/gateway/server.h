@@ -16,19 +16,19 @@ struct McpServer {
     int64_t survey_began, survey_ended; /* of the latest, on the monotonic clock */
 
     GMutex lock;    /* guards all below */
-    json_t *record; /* replaced, never changed */
+    json_t *record; /* shares no value, since Jansson's counts do not order threads */
     McpUpstream *upstream;
     GError *problem; /* of the latest survey */
     bool retired, surveying_aside;
     GCond surveyed;
 };
 
-McpServer *mcp_server_new(json_t *record);
+McpServer *mcp_server_new(const json_t *record);
 McpServer *mcp_server_ref(McpServer *server);
 void mcp_server_unref(McpServer *server);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(McpServer, mcp_server_unref)
 
-/* Both are new references. */
+/* Both are copies. */
 json_t *mcp_server_record(McpServer *server);
 json_t *mcp_server_describe(McpServer *server);
 

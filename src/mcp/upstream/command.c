@@ -50,9 +50,10 @@ static void fail_pending(Command *command, const GError *failure)
     }
 }
 
-static void post(Command *command, int64_t id, json_t *message, size_t size)
+/* Takes `*message` if someone waits for it, so that no two threads hold it. */
+static void post(Command *command, int64_t id, json_t **message, size_t size)
 {
-    bool is_notice = json_object_get(message, "method");
+    bool is_notice = json_object_get(*message, "method");
     LOCK_SCOPE(&command->lock);
     for (GList *link = command->pending.head; link; link = link->next) {
         Pending *pending = link->data;
@@ -60,8 +61,9 @@ static void post(Command *command, int64_t id, json_t *message, size_t size)
             (is_notice && (size > MAX_NOTICE_SIZE || pending->unread.length >= MAX_UNREAD_NOTICES)))
             continue;
         pending->answered = !is_notice;
-        g_queue_push_tail(&pending->unread, json_incref(message));
+        g_queue_push_tail(&pending->unread, g_steal_pointer(message));
         eventfd_write(pending->bell, 1);
+        return;
     }
 }
 
@@ -82,7 +84,7 @@ static void hear_line(Command *command, LineState state, Reader line)
         fail(&failure, "server.damaged", "the server sent %s", error->message);
         fail_pending(command, failure);
     } else if (mcp_transport_addressee(message)) {
-        post(command, mcp_transport_addressee(message), message, line.left);
+        post(command, mcp_transport_addressee(message), &message, line.left);
     } else {
         g_autoptr(json_t) answer = mcp_transport_hear(&command->transport, message);
         if (answer)
