@@ -161,3 +161,11 @@ const gchar *g_intern_string(const gchar *string)
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&quarks);
     return REAL(g_intern_string)(string);
 }
+
+/* GLib fills in the name once, and each later caller waits for that. */
+const gchar *g_get_host_name(void)
+{
+    static GMutex lock;
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+    return REAL(g_get_host_name)();
+}
