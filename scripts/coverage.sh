@@ -4,11 +4,13 @@
 source scripts/lib.sh
 
 folder=$PWD/build/coverage
+# Set before the build, since Meson runs an instrumented program to check the compiler.
+export LLVM_PROFILE_FILE=$folder/profiles/%m.profraw
 CC=clang scripts/compile.sh "$folder" meson-test-prereq -Dwerror=false -Doptimization=0 \
     -Ddebug=false -Dc_link_args=-fprofile-instr-generate \
     -Dc_args='-w -fprofile-instr-generate -fcoverage-mapping'
 
 rm -rf "$folder/profiles"
-LLVM_PROFILE_FILE=$folder/profiles/%m.profraw meson test -C "$folder" --no-rebuild --print-errorlogs
+meson test -C "$folder" --no-rebuild --print-errorlogs
 llvm-profdata merge -o "$folder/all.profdata" "$folder"/profiles/*.profraw
 /usr/bin/python3 scripts/branches.py "$folder" "$@"
